@@ -1,0 +1,1 @@
+"""From a T1w scan to tissue maps, labels and volumes."""

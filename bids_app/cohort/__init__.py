@@ -1,0 +1,1 @@
+"""Measures, norms and classifiers across people."""

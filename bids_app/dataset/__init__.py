@@ -1,0 +1,1 @@
+"""BIDS in, derivatives out."""

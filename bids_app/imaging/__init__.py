@@ -1,0 +1,1 @@
+"""Volumes on grids: resampling, smoothing and pyramids."""

@@ -1,0 +1,1 @@
+"""From an ASL series to blood flow."""

@@ -1,0 +1,1 @@
+"""The steps of both levels: each joins files and settings to the science."""
