@@ -1,0 +1,89 @@
+"""Reading an array between its voxels. All positions here are voxel indices."""
+
+import numpy as np
+from numba import prange
+
+from bids_app.imaging.jit import inline, parallel_kernel
+
+BLOCK = 4096  # points that a thread takes at a time
+ZERO, HALF = np.float32(0), np.float32(0.5)
+
+
+@inline
+def bracket(position: float, size: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """The voxels on either side of a position, held within the array, and the weight of the second."""
+    held = min(max(ZERO, np.float32(position)), np.float32(size - 1))
+    low = np.int32(held)
+    # Unsigned indices spare Numba's test for negative ones.
+    return np.uint64(low), np.uint64(min(low + 1, size - 1)), held - np.float32(low)
+
+
+@inline
+def blend(first: float, second: float, weight: float) -> float:
+    return first + weight * (second - first)
+
+
+@inline
+def trilinear(data: np.ndarray, x: tuple, y: tuple, z: tuple, channel: int) -> float:
+    """One channel of `data` (x, y, z, channel) at a position given by three `bracket`s."""
+    (x0, x1, wx), (y0, y1, wy), (z0, z1, wz), c = x, y, z, np.uint64(channel)
+    near = blend(
+        blend(data[x0, y0, z0, c], data[x0, y0, z1, c], wz), blend(data[x0, y1, z0, c], data[x0, y1, z1, c], wz), wy
+    )
+    far = blend(
+        blend(data[x1, y0, z0, c], data[x1, y0, z1, c], wz), blend(data[x1, y1, z0, c], data[x1, y1, z1, c], wz), wy
+    )
+    return blend(near, far, wx)
+
+
+@inline
+def is_inside(shape: tuple, x: float, y: float, z: float) -> bool:
+    return (min(x, y, z) >= -HALF) & (x <= shape[0] - HALF) & (y <= shape[1] - HALF) & (z <= shape[2] - HALF)
+
+
+@parallel_kernel
+def _linear(data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out: np.ndarray) -> None:
+    for block in prange(-(-len(points) // BLOCK)):
+        for n in range(block * BLOCK, min((block + 1) * BLOCK, len(points))):
+            px, py, pz = points[n, 0], points[n, 1], points[n, 2]
+            if extend or is_inside(data.shape, px, py, pz):
+                x, y, z = bracket(px, data.shape[0]), bracket(py, data.shape[1]), bracket(pz, data.shape[2])
+                for channel in range(data.shape[3]):
+                    out[n, channel] = trilinear(data, x, y, z, channel)
+            else:
+                for channel in range(data.shape[3]):
+                    out[n, channel] = fill
+
+
+@parallel_kernel
+def _nearest_index(shape: tuple, points: np.ndarray, extend: bool, out: np.ndarray) -> None:
+    for n in prange(len(points)):
+        px, py, pz = points[n, 0], points[n, 1], points[n, 2]
+        x, y, z = bracket(px + HALF, shape[0])[0], bracket(py + HALF, shape[1])[0], bracket(pz + HALF, shape[2])[0]
+        index = (np.int64(x) * shape[1] + np.int64(y)) * shape[2] + np.int64(z)
+        out[n] = index if extend or is_inside(shape, px, py, pz) else -1
+
+
+def as_channels(data: np.ndarray) -> np.ndarray:
+    """`data` as the kernels take it: C-ordered float32 (x, y, z, channel)."""
+    return np.require(data, np.float32, ["C", "W"]).reshape(*data.shape[:3], -1)
+
+
+def interpolate(data: np.ndarray, points: np.ndarray, order: int = 1, fill: float | None = 0.0) -> np.ndarray:
+    """Values of `data` (x, y, z[, channel]) at `points` (..., 3), shaped (...[, channel]).
+
+    `order` 1 is trilinear and gives float32; 0 takes the nearest voxel and keeps the type. Points more than half a
+    voxel outside get `fill`, or the edge's value if that is None.
+    """
+    flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)
+    if order == 0:
+        index = np.empty(len(flat), np.int64)
+        _nearest_index(data.shape[:3], flat, fill is None, index)
+        values = np.take(data.reshape(-1, *data.shape[3:]), index, axis=0)
+        if fill is not None:
+            values[index < 0] = fill
+    else:
+        channels = as_channels(data)
+        values = np.empty((len(flat), channels.shape[3]), np.float32)
+        _linear(channels, flat, np.float32(fill or 0), fill is None, values)
+    return values.reshape(points.shape[:-1] + data.shape[3:])

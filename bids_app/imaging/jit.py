@@ -1,0 +1,63 @@
+"""Decorators for Numba kernels, with a disk cache that cannot go stale.
+
+Numba stamps a cached kernel with its own file alone, although it compiles in the functions and constants of others.
+Here the stamp covers every module of the package that the file imports, directly or not.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+
+PACKAGE_PARENT = Path(__file__).parents[2]
+PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]+) import", re.MULTILINE)
+# All of LLVM's fast-math flags but those that assume there is no NaN or infinity.
+FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+@cache
+def _sources(path: Path) -> frozenset[str]:
+    text = path.read_text(encoding="utf-8")
+    imported = [PACKAGE_PARENT / f"{module.replace('.', '/')}.py" for module in PACKAGE_IMPORT.findall(text)]
+    return frozenset([text]).union(*(_sources(module) for module in imported if module.is_file()))
+
+
+class _PackageCacheImpl(CompileResultCacheImpl):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = hashlib.sha256("".join(sorted(_sources(Path(function.__code__.co_filename)))).encode()).digest()
+        self.locator.get_source_stamp = lambda: stamp
+
+
+class _PackageCache(FunctionCache):
+    _impl_class = _PackageCacheImpl
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=FAST_MATH, **options)(function)
+    dispatcher._cache = _PackageCache(function)
+    return dispatcher
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that runs on the calling thread."""
+    return _compile(function)
+
+
+def parallel_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function whose `prange` loop, and nothing else, is shared between threads.
+
+    A `prange` sum varies with the thread count: sum fixed blocks instead, in float64.
+    """
+    only_prange = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil"), False)
+    return _compile(function, parallel={**only_prange, "fusion": False, "prange": True})
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a small function into each kernel that calls it."""
+    return numba.njit(forceinline=True, error_model="numpy", fastmath=FAST_MATH)(function)

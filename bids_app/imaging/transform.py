@@ -1,0 +1,158 @@
+"""Maps from the points of one space to those of another.
+
+The one convention: a transform maps *points*, in RAS mm. To resample an image onto a grid, give the transform from the
+grid's space to the image's. So `scan_to_template` pulls template images onto the scan, and in BIDS and ITK, which name
+a transform after the image it moves, it is the file `from-template_to-T1w`.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numba import prange
+
+from bids_app.imaging.interpolation import as_channels, bracket, interpolate, trilinear
+from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.volume import Grid, Volume, apply_matrix
+
+NO_FIELD = np.zeros((0, 0, 0, 3), np.float32)
+INVERSION_STEPS = 40
+INVERSION_TOLERANCE_MM = 0.02
+
+
+@inline
+def product(matrix: np.ndarray, x: float, y: float, z: float, w: float) -> tuple[float, float, float]:
+    """The first three rows of `matrix @ (x, y, z, w)`."""
+    return (
+        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3] * w,
+        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3] * w,
+        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + matrix[2, 3] * w,
+    )
+
+
+@inline
+def vector_at(vectors: np.ndarray, px: float, py: float, pz: float) -> tuple[float, float, float]:
+    """A field (x, y, z, 3) at a voxel position, extended beyond its edge."""
+    x, y, z = bracket(px, vectors.shape[0]), bracket(py, vectors.shape[1]), bracket(pz, vectors.shape[2])
+    return trilinear(vectors, x, y, z, 0), trilinear(vectors, x, y, z, 1), trilinear(vectors, x, y, z, 2)
+
+
+@parallel_kernel
+def _map_grid(linear: np.ndarray, vectors: np.ndarray, to_field: np.ndarray, out: np.ndarray) -> None:
+    one = np.float32(1)
+    for i in prange(out.shape[0]):
+        for j in range(out.shape[1]):
+            for k in range(out.shape[2]):
+                x, y, z = product(linear, np.float32(i), np.float32(j), np.float32(k), one)
+                if vectors.shape[0]:
+                    fx, fy, fz = product(to_field, np.float32(i), np.float32(j), np.float32(k), one)
+                    dx, dy, dz = vector_at(vectors, fx, fy, fz)
+                    x, y, z = x + dx, y + dy, z + dz
+                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = x, y, z
+
+
+@parallel_kernel
+def _invert(vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """Solve `start + out + vectors(start + out) = start` at each point, with shorter steps where it overshoots."""
+    one = np.float32(1)
+    for i in prange(out.shape[0]):
+        for j in range(out.shape[1]):
+            x = y = z = np.float32(0)  # each point starts from its neighbour's answer
+            for k in range(out.shape[2]):
+                step, previous = one, np.float32(np.inf)
+                for _ in range(INVERSION_STEPS):
+                    px, py, pz = product(
+                        to_field, starts[i, j, k, 0] + x, starts[i, j, k, 1] + y, starts[i, j, k, 2] + z, one
+                    )
+                    dx, dy, dz = vector_at(vectors, px, py, pz)
+                    error = (x + dx) ** 2 + (y + dy) ** 2 + (z + dz) ** 2
+                    if error < INVERSION_TOLERANCE_MM**2:
+                        break
+                    if error > 0.9 * previous:
+                        step = max(step * np.float32(0.7), np.float32(0.25))
+                    x, y, z, previous = x - step * (x + dx), y - step * (y + dy), z - step * (z + dz), error
+                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = x, y, z
+
+
+@parallel_kernel
+def _determinants(points: np.ndarray, out: np.ndarray) -> None:
+    nx, ny, nz = out.shape
+    for i in prange(nx):
+        for j in range(ny):
+            for k in range(nz):
+                i0, j0, k0 = max(i - 1, 0), max(j - 1, 0), max(k - 1, 0)
+                i1, j1, k1 = min(i + 1, nx - 1), min(j + 1, ny - 1), min(k + 1, nz - 1)
+                total = 0.0
+                for a in range(3):
+                    b, c = (a + 1) % 3, (a + 2) % 3
+                    total += (points[i1, j, k, a] - points[i0, j, k, a]) * (
+                        (points[i, j1, k, b] - points[i, j0, k, b]) * (points[i, j, k1, c] - points[i, j, k0, c])
+                        - (points[i, j1, k, c] - points[i, j0, k, c]) * (points[i, j, k1, b] - points[i, j, k0, b])
+                    )
+                out[i, j, k] = total / ((i1 - i0) * (j1 - j0) * (k1 - k0))
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """`p -> matrix @ p + displacement(p)`. The displacement (x, y, z, 3), in mm, keeps its edge value beyond its grid."""
+
+    matrix: np.ndarray = field(default_factory=lambda: np.eye(4))
+    displacement: Volume | None = None
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Map world points (..., 3)."""
+        mapped = apply_matrix(self.matrix, points)
+        if self.displacement is not None:
+            voxels = apply_matrix(np.linalg.inv(self.displacement.affine), points)
+            mapped += interpolate(self.displacement.data, voxels, fill=None)
+        return mapped
+
+    def on_grid(self, grid: Grid) -> np.ndarray:
+        """Where each voxel of `grid` goes: float32 (x, y, z, 3)."""
+        vectors, to_field = NO_FIELD, np.eye(4)
+        if self.displacement is not None:
+            vectors = as_channels(self.displacement.data)
+            to_field = np.linalg.inv(self.displacement.affine) @ grid.affine
+        points = np.empty((*grid.shape, 3), np.float32)
+        _map_grid((self.matrix @ grid.affine).astype(np.float32), vectors, to_field.astype(np.float32), points)
+        return points
+
+    def dense(self, grid: Grid) -> Volume:
+        """The whole transform as a displacement on `grid`: `Transform(displacement=t.dense(grid))` equals `t` there."""
+        return Volume(Transform(self.matrix - np.eye(4), self.displacement).on_grid(grid), grid.affine)
+
+    def after(self, matrix: np.ndarray) -> "Transform":
+        """`p -> self(matrix @ p)`."""
+        moved = self.displacement and Volume(self.displacement.data, np.linalg.inv(matrix) @ self.displacement.affine)
+        return Transform(self.matrix @ matrix, moved)
+
+    def then(self, matrix: np.ndarray) -> "Transform":
+        """`p -> matrix @ self(p)`."""
+        old, turn = self.displacement, matrix[:3, :3].T.astype(np.float32)
+        turned = old and old.with_data((old.data.reshape(-1, 3) @ turn).reshape(old.data.shape))
+        return Transform(matrix @ self.matrix, turned)
+
+    def followed_by(self, other: "Transform", grid: Grid) -> "Transform":
+        """`p -> other(self(p))`, with its displacement sampled on `grid`."""
+        matrix = other.matrix @ self.matrix
+        rest = other(self.on_grid(grid)) - Transform(matrix).on_grid(grid)
+        return Transform(matrix, Volume(rest.astype(np.float32), grid.affine))
+
+    def inverse(self, grid: Grid) -> "Transform":
+        """The way back, with its displacement sampled on `grid`, which lies in the space that `self` maps to.
+
+        `matrix` must hold the bulk of any rotation, as it does after a registration.
+        """
+        back = np.linalg.inv(self.matrix)
+        residual = self.then(back).displacement
+        if residual is None:
+            return Transform(back)
+        vectors = np.empty((*grid.shape, 3), np.float32)
+        to_field = np.linalg.inv(residual.affine).astype(np.float32)
+        _invert(as_channels(residual.data), to_field, Transform(back).on_grid(grid), vectors)
+        return Transform(back, Volume(vectors, grid.affine))
+
+    def jacobian(self, grid: Grid) -> np.ndarray:
+        """How many times larger each voxel of `grid` becomes, by central differences. Zero or less is a fold."""
+        determinants = np.empty(grid.shape, np.float32)
+        _determinants(self.on_grid(grid), determinants)
+        return determinants / np.float32(np.linalg.det(grid.affine))
