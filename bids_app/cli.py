@@ -1,0 +1,122 @@
+"""The `morphoflow` command: arguments to frozen settings, then one of the two levels."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bids_app import __version__, options
+from bids_app.errors import UsageError
+from bids_app.running.logs import exit_status
+from bids_app.running.resources import limit_threads
+from bids_app.settings import Settings
+
+# The classic positional arguments, and the options that the BIDS execution specification has for them.
+POSITIONALS = {"bids_dir": "input-dataset", "output_dir": "output-location", "analysis_level": "analysis-level"}
+
+
+class UnknownLevelError(UsageError):
+    exit_code = 17
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises our own error, since the execution specification reserves argparse's exit code 2."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See {self.prog} --help.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    return exit_status(lambda: _run(parse_settings(argv)))
+
+
+def _run(settings: Settings) -> None:
+    limit_threads(settings.nprocs)  # before the imports below, which start the thread pools
+    if settings.analysis_level == "participant":
+        from bids_app.participant import run_participant
+
+        run_participant(settings)
+    else:
+        from bids_app.group import run_group
+
+        run_group(settings)
+
+
+def parse_settings(argv: Sequence[str] | None = None) -> Settings:
+    parser = build_parser()
+    given = vars(parser.parse_args(argv))
+    for field, name in POSITIONALS.items():
+        values = {given.pop(key) for key in (field, name) if key in given} - {None}
+        if len(values) != 1:
+            parser.error(f"give {field.upper()} once, as an argument or as --{name}")
+        given[field] = values.pop()
+    if given["analysis_level"] not in options.LEVELS:
+        raise UnknownLevelError(f"The analysis level is participant or group, not {given['analysis_level']!r}.")
+    for option in options.OPTIONS:
+        if option.parse is options.existing_path and not given.get(option.field, Path()).exists():
+            raise UsageError(f"--{option.name}: {given[option.field]} does not exist.")
+    given["participant_label"] = _labels(given.get("participant_label", ()), "sub-")
+    given["session_label"] = _labels(given.get("session_label", ()), "ses-")
+    given |= {field: options.path(given[field]) for field in ("bids_dir", "output_dir")}
+    return Settings(**{key: tuple(dict.fromkeys(v)) if isinstance(v, list) else v for key, v in given.items()})
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="morphoflow",
+        usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]",
+        description=options.DESCRIPTION,
+        epilog="Every long option may also be spelt with underscores.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("bids_dir", nargs="?", metavar="BIDS_DIR", help="The BIDS dataset. It is only read.")
+    parser.add_argument("output_dir", nargs="?", metavar="OUTPUT_DIR", help="Where the results go.")
+    parser.add_argument("analysis_level", nargs="?", metavar="LEVEL", help="participant first, then group.")
+    parser.add_argument("-v", "--version", action="version", version=f"morphoflow {__version__}")
+    parser.add_argument(*_spellings("bids-exec-spec"), action=_PrintDescriptor, nargs=0, default=argparse.SUPPRESS,
+                        help="Print the Boutiques descriptor.")  # fmt: skip
+    for name in POSITIONALS.values():
+        parser.add_argument(*_spellings(name), dest=name, help=argparse.SUPPRESS)
+    for title, section in options.SECTIONS.items():
+        group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
+        for option in section:
+            shown, *others = _spellings(option.name, *option.aliases)
+            group.add_argument(shown, help=options.explain(option), **_behaviour(option))
+            if others:
+                group.add_argument(*others, help=argparse.SUPPRESS, **_behaviour(option))
+    return parser
+
+
+class _PrintDescriptor(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from bids_app.descriptor import descriptor
+
+        print(json.dumps(descriptor(), indent=2))
+        parser.exit()
+
+
+def _behaviour(option: options.Option) -> dict[str, Any]:
+    if option.is_flag:
+        return {"dest": option.field, "action": "store_true"}
+    many = {"nargs": "+", "action": "extend"} if option.many else {}
+    choices = option.choices or None
+    return {"dest": option.field, "type": option.parse, "metavar": option.metavar, "choices": choices, **many}
+
+
+def _spellings(*names: str) -> list[str]:
+    return list(dict.fromkeys(f"--{form}" for name in names for form in (name, name.replace("-", "_"))))
+
+
+def _labels(words: Sequence[str], prefix: str) -> list[str]:
+    """Labels without their prefix. One word that cannot be a label, but names a file, is a list of labels."""
+    if len(words) == 1 and not words[0].removeprefix(prefix).isalnum() and Path(words[0]).is_file():
+        source, words = words[0], Path(words[0]).read_text(encoding="utf-8-sig", errors="replace").split()
+        if not words:
+            raise UsageError(f"{source} lists no label.")
+    labels = [word.rstrip("/").removeprefix(prefix) for word in words]
+    for label in labels:
+        if not label.replace("+", "").isalnum():
+            raise UsageError(f"{label!r} is not a BIDS label. Give letters and digits, with spaces between labels.")
+    return labels

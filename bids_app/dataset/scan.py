@@ -1,0 +1,61 @@
+"""One raw scan, and the names of what is derived from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bids_app.dataset.files import read_json
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A raw image in the dataset at `root`. Its name and sidecars come from `path`, never from a link's target."""
+
+    root: Path
+    path: Path
+    entities: Mapping[str, str]  # by pybids' long names, spelt as in the file name
+    sidecars: tuple[Path, ...] = ()  # the most general first
+    context: Path | None = None  # ASL: its aslcontext.tsv
+    m0_scans: tuple["Scan", ...] = ()  # ASL: the m0scan images in its folder
+
+    @property
+    def participant(self) -> str:
+        """The label, without `sub-`."""
+        return self.entities["subject"]
+
+    @property
+    def session(self) -> str | None:
+        """The label, without `ses-`."""
+        return self.entities.get("session")
+
+    @property
+    def suffix(self) -> str:
+        """`T1w`, `asl` or `m0scan`."""
+        return self.entities["suffix"]
+
+    @property
+    def stem(self) -> str:
+        """The file name without suffix and extension, which starts the name of each output."""
+        return self.path.name.rpartition("_")[0]
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """The sidecars, merged by BIDS' inheritance principle. They are read, and can fail, on first use."""
+        return {key: value for path in self.sidecars for key, value in read_json(path).items()}
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every input that the results of this scan may depend on."""
+        context = (self.context,) if self.context else ()
+        return (self.path, *self.sidecars, *context, *(path for m0 in self.m0_scans for path in m0.files))
+
+    def prefix(self, output_dir: Path) -> Path:
+        """`OUTPUT_DIR/sub-X/[ses-Y/]anat/<stem>`, or `perf/`; see `derivative`."""
+        return output_dir / self.path.parent.relative_to(self.root) / self.stem
+
+
+def derivative(prefix: Path, ending: str) -> Path:
+    """The output of a scan whose name ends so: `derivative(prefix, "qc.json")`."""
+    return prefix.with_name(f"{prefix.name}_{ending}")

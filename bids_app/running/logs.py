@@ -1,0 +1,94 @@
+"""What the user sees: log lines, progress, and the exit status.
+
+Every module logs to `logging.getLogger(__name__)`. Standard error gets plain lines, and on a terminal also a bar.
+"""
+
+import errno
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from bids_app.errors import MorphoflowError
+
+EXIT_INTERRUPTED = 128 + signal.SIGINT
+EXIT_IO_ERROR = 74  # BIDS execution specification
+PLAIN_PROGRESS_SECONDS = 10
+
+log = logging.getLogger("bids_app")
+
+
+class _Stderr(logging.Handler):
+    """Looks up `sys.stderr` for each line, because Rich replaces it to print above its bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+        print(f"{time.strftime('%H:%M:%S')} {level}{self.format(record)}", file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    if not log.handlers:
+        log.addHandler(_Stderr())
+        log.setLevel(logging.INFO)
+
+
+def exit_status(command: Callable[[], None]) -> int:
+    """Run a command with logging on, and turn the faults that a user can mend into a message and a status."""
+    start_logging()
+    try:
+        command()
+    except (MorphoflowError, OSError) as error:
+        log.error("%s", describe(error))
+        return exit_code(error)
+    except KeyboardInterrupt:
+        log.error("Interrupted. Finished results are kept: run the same command to go on.")
+        return EXIT_INTERRUPTED
+    return 0
+
+
+def describe(error: BaseException) -> str:
+    """The cause in a user's words, where we have them."""
+    if isinstance(error, MemoryError):
+        return "Out of memory. Allow the run more memory, or lower --nprocs."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{error}. Free some space, then run the same command again."
+    if isinstance(error, MorphoflowError | OSError):
+        return str(error)
+    return f"Unexpected {type(error).__name__}: {error}"
+
+
+def exit_code(error: BaseException) -> int:
+    return EXIT_IO_ERROR if isinstance(error, OSError) else getattr(error, "exit_code", MorphoflowError.exit_code)
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Show progress through `total` items, with the time left. Call what this yields after each item."""
+    if not sys.stderr.isatty():
+        yield _plain_progress(title, total)
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=600) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)
+
+
+def _plain_progress(title: str, total: int) -> Callable[[], None]:
+    start = shown = time.monotonic()
+    done = 0
+
+    def advance() -> None:
+        nonlocal done, shown
+        done, now = done + 1, time.monotonic()
+        if now - shown >= PLAIN_PROGRESS_SECONDS and done < total:
+            shown = now
+            left = timedelta(seconds=round((now - start) * (total - done) / done))
+            log.info("%s: %d of %d, about %s left", title, done, total, left)
+
+    return advance

@@ -1,0 +1,57 @@
+"""How much of the machine this process may use. Imports nothing heavy, so it can run before NumPy starts."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+BYTES_PER_MB = 2**20
+THREAD_VARIABLES = (
+    "NUMBA_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
+
+
+def available_cpus() -> int:
+    """The CPUs that both the affinity mask and the cgroup quota allow."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for folder in _cgroups("cpu"):
+        quota_and_period = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(quota_and_period) == 2:
+            limits.append(math.ceil(quota_and_period[0] / quota_and_period[1]))
+    return min(limits)
+
+
+def available_memory_mb() -> int:
+    """The memory that both the machine and the cgroup allow."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for folder in _cgroups("memory"):
+        limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
+    return min(limits) // BYTES_PER_MB
+
+
+def limit_threads(count: int) -> None:
+    """Cap the thread pools of the libraries that this process has yet to import."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(count)))
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """Our cgroup (version 1 or 2) and those above it: Slurm puts its limit on the job, not on the task."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            yield from (CGROUP_ROOT / controllers / folder for folder in (own, *own.parents))
+
+
+def _numbers(folder: Path, *names: str) -> list[int]:
+    """The numbers in those cgroup files that exist. `max` and `-1` stand for no limit, and are left out."""
+    words = [
+        word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()
+    ]
+    return [int(word) for word in words if word.isdigit()]
