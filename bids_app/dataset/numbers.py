@@ -1,0 +1,33 @@
+"""Numbers as people and spreadsheets write them: ``39,5``, ``1,234.5``, ``1.234,5``, ``1 234``, ``4e3``."""
+
+import re
+from collections.abc import Iterable
+
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+_SPELLING = {
+    mark: re.compile(
+        rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?(e[+-]?\d+)?|[+-]?inf(inity)?",
+        re.IGNORECASE | re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+_LOOKALIKES = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+
+
+def parse_number(text: str, decimal_mark: str) -> float | None:
+    """The value of `text` if its decimal mark is `decimal_mark` (point or comma), or None if it is then no number."""
+    text = text.translate(_LOOKALIKES)
+    if not _SPELLING[decimal_mark].fullmatch(text):
+        return None
+    plain = re.sub(r"[ ',]", "", text) if decimal_mark == "." else re.sub(r"[ '.]", "", text).replace(",", ".")
+    return float(plain) if _PLAIN.fullmatch(plain) else None
+
+
+def readings(text: str) -> dict[str, float]:
+    """The value of `text` under each decimal mark that makes it a number: ``1,234`` has two, ``39,5`` one."""
+    return {mark: value for mark in ".," if (value := parse_number(text, mark)) is not None}
+
+
+def proven_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks that are the only way to read at least one of `texts`."""
+    return {mark for text in set(texts) if len(found := readings(text)) == 1 for mark in found}

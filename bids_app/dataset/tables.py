@@ -1,0 +1,190 @@
+"""The one reader of tables as users keep them, and the one writer of our TSV files."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bids_app.dataset.files import atomic_path
+from bids_app.dataset.numbers import proven_marks, readings
+from bids_app.dataset.sheets import Row, column_key, sheet_rows
+from bids_app.errors import DataError
+
+MAX_CELLS = 30_000_000  # three times 50,000 people by 200 measures
+MAX_COLUMNS = 20_000
+BLOCK_CELLS = 200_000  # cells held as Python objects at a time
+SAMPLE_CELLS = 20_000  # cells looked at for the table's decimal mark
+MISSING = frozenset({"", "n/a", "na", "n.a.", "nan", "<na>", "null", "-", ".", "?"})
+SPREADSHEET_ERRORS = frozenset({"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"})
+FORMULA_STARTS = ("=", "+", "-", "@")  # what makes a spreadsheet run a cell
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
+_TEXT = np.dtypes.StringDType()
+
+
+def clean_text(cell: str) -> str:
+    """`cell` on one line, in one Unicode form, without padding or invisible characters."""
+    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", cell)).split())
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def _value(cell: str) -> str:
+    text = clean_text(cell)
+    return "" if text.lower() in MISSING or text.lower() in SPREADSHEET_ERRORS else text
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of text. `cells` is (rows, columns); `lines` holds each row's line in the file, for messages."""
+
+    path: Path
+    columns: tuple[str, ...]
+    cells: np.ndarray
+    lines: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, *names: str) -> str | None:
+        """The column called by the first of `names` that there is, whatever its letter case, spaces or punctuation."""
+        for name in names:
+            matches = [column for column in self.columns if column_key(column) == column_key(name)]
+            if matches:
+                return name if name in matches else matches[0]
+        return None
+
+    def require(self, *names: str) -> str:
+        """As `find`, but the column must be there."""
+        column = self.find(*names)
+        if column is None:
+            raise DataError(f"{self.path} has no column '{names[0]}'. Its columns are: {', '.join(self.columns[:40])}.")
+        return column
+
+    def select(self, rows: np.ndarray) -> "Table":
+        """The rows picked by a mask or by indices."""
+        return Table(self.path, self.columns, self.cells[rows], self.lines[rows])
+
+    def text(self, column: str) -> list[str]:
+        """A column's cleaned cells; a missing value (empty, ``n/a``, ``NA``, ``#N/A``...) is ``""``."""
+        cells = self._cells(column).tolist()
+        cleaned = {cell: _value(cell) for cell in set(cells)}
+        return [cleaned[cell] for cell in cells]
+
+    def numbers(self, column: str) -> np.ndarray:
+        """A column as float64, NaN where missing. A cell that is no number, or could be two, is an error."""
+        cells = self._cells(column)
+        if "," not in self._marks and not (np.strings.find(cells, "_") >= 0).any():  # Python reads 1_0 as 10
+            with suppress(ValueError):
+                return np.where((cells == "n/a") | (cells == ""), "nan", cells).astype(float)
+        return self.parse(column, self.text(column))
+
+    def parse(self, column: str, texts: Sequence[str]) -> np.ndarray:
+        """`texts`, one for each row of `column`, as numbers. The column, then the table, settles what ``1,234`` is."""
+        options = {text: readings(text) for text in set(texts)}
+        proven = {mark for found in options.values() if len(found) == 1 for mark in found} or self._marks
+        values = np.full(len(texts), np.nan)
+        for row, text in enumerate(texts):
+            found = options[text]
+            if len(set(found.values())) == 1:
+                values[row] = next(iter(found.values()))
+            elif found and (len(proven) == 1 or "," not in text):
+                values[row] = found["," if proven == {","} else "."]
+            elif found:
+                raise self.fault(row, column, f"'{text}' could be {found[',']:g} or {found['.']:g}. Write one of those")
+            elif text:
+                raise self.fault(row, column, f"'{text[:60]}' is not a number. Correct it, or write n/a")
+        return values
+
+    def fault(self, row: int, column: str, problem: str) -> DataError:
+        """An error that points at one cell."""
+        return DataError(f"{self.path}, line {self.lines[row]}, column '{column}': {problem}.")
+
+    def _cells(self, column: str) -> np.ndarray:
+        if self.columns.count(column) > 1:
+            raise DataError(f"{self.path} has two columns called '{column}'. Rename or remove one.")
+        return self.cells[:, self.columns.index(column)]
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        sample = self.cells[: 1 + SAMPLE_CELLS // len(self.columns)].ravel()
+        if not ((np.strings.find(sample, ",") >= 0) | (np.strings.count(sample, ".") > 1)).any():
+            return {"."} if (np.strings.find(sample, ".") >= 0).any() else set()
+        return proven_marks(map(clean_text, sample.tolist()))
+
+
+def read_table(path: Path, key: Sequence[str], *, full_rows: bool = False) -> Table:
+    """Read a UTF-8 table with tabs, commas or semicolons, or an ``.xlsx`` workbook.
+
+    The header is the row that holds a column named by one of `key`; titles above it, empty rows and unnamed columns
+    are skipped. A row may stop early, as editors that trim lines leave it, unless `full_rows`.
+    """
+    rows = sheet_rows(path, key)
+    header = [clean_text(cell) for cell in next(rows)[1]]
+    named = [index for index, name in enumerate(header) if name]
+    width = named[-1] + 1
+    if width > MAX_COLUMNS:
+        raise DataError(f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Keep those that you need.")
+    body = _even_rows(path, rows, width, full_rows)
+    blocks = [np.empty((0, len(named)), _TEXT)]
+    lines: list[int] = []
+    while block := list(islice(body, 1 + BLOCK_CELLS // width)):
+        lines += [line for line, _ in block]
+        if len(lines) * width > MAX_CELLS:
+            raise DataError(f"{path} has over {MAX_CELLS:,} cells, which is the limit. Keep the columns that you need.")
+        blocks.append(np.array([cells for _, cells in block], _TEXT)[:, named])
+    return Table(path, tuple(header[index] for index in named), np.concatenate(blocks), np.array(lines, int))
+
+
+def _even_rows(path: Path, rows: Iterable[Row], width: int, full_rows: bool) -> Iterator[Row]:
+    for line, cells in rows:
+        if not any(map(str.strip, cells)) or cells[0].startswith("```"):
+            continue
+        if any(map(str.strip, cells[width:])) or (full_rows and len(cells) < width):
+            raise DataError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {width}. "
+                "Look for a stray or missing separator, and write n/a for a missing value."
+            )
+        yield line, cells[:width] + [""] * (width - len(cells))
+
+
+def write_table(path: Path, columns: Mapping[str, Any], *, digits: int = 8) -> None:
+    """Write columns of equal length (sequences or arrays) as a BIDS TSV file, atomically.
+
+    None, NaN and ``""`` become ``n/a``, and floats keep `digits` significant digits. Text that a spreadsheet would
+    run as a formula gets a leading apostrophe, which `read_table` takes off again.
+    """
+    runs = [
+        _float_rows(list(run), digits) if floats else _text_rows(list(run), digits)
+        for floats, run in groupby(columns.values(), key=lambda c: isinstance(c, np.ndarray) and c.dtype.kind == "f")
+    ]
+    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        file.write("\t".join(_format(name, digits) for name in columns) + "\n")
+        file.writelines("\t".join(parts) + "\n" for parts in zip(*runs, strict=True))
+
+
+def _float_rows(columns: list[np.ndarray], digits: int) -> Iterator[str]:
+    pattern = "\t".join([f"%.{digits}g"] * len(columns))
+    for row in np.column_stack(columns):
+        yield (pattern % tuple(row.tolist())).replace("nan", "n/a")
+
+
+def _text_rows(columns: list[Sequence[object]], digits: int) -> Iterator[str]:
+    for row in zip(*columns, strict=True):
+        yield "\t".join(_format(value, digits) for value in row)
+
+
+def _format(value: object, digits: int) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:.{digits}g}".replace("nan", "n/a")
+    if isinstance(value, int | np.integer):
+        return str(value)
+    text = "" if value is None else " ".join(_INVISIBLE.sub("", str(value)).split())
+    if text.startswith(FORMULA_STARTS):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if '"' in text else text or "n/a"
