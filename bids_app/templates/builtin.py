@@ -1,0 +1,59 @@
+"""The built-in template: ICBM152 2009c symmetric with labels derived from CerebrA. See NOTICE beside its files."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+
+from bids_app.imaging.volume import Grid, Volume, scaling
+
+TEMPLATE_NAME = "MNI152NLin2009cSym"
+FOLDER = Path(__file__).parent / f"tpl-{TEMPLATE_NAME}"
+FILES = {
+    "t1w": "T1w",
+    "icv": "desc-icv_mask",
+    "gm": "label-GM_probseg",
+    "wm": "label-WM_probseg",
+    "labels": "seg-structures_dseg",
+    "territories": "seg-territories_dseg",
+}
+
+
+def template_path(name: str) -> Path:
+    return FOLDER / f"tpl-{TEMPLATE_NAME}_res-1_{FILES[name]}.nii.gz"
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """Maps on one RAS grid of 1 mm, shared by all callers: do not write to them."""
+
+    t1w: Volume  # whole head, float32
+    icv: Volume  # bool
+    gm: Volume  # probabilities, float32
+    wm: Volume
+    labels: Volume  # int16, the numbers of `templates.structures`; fills `icv`
+    territories: Volume  # int16: the cortical parcel or cerebellar cortex that is nearest, also beyond `icv`
+
+    @property
+    def csf(self) -> Volume:
+        return self.gm.with_data(np.maximum(self.icv.data - self.gm.data - self.wm.data, 0))
+
+
+def _read(name: str, dtype: type) -> Volume:
+    image = nib.Nifti1Image.from_bytes(igzip.decompress(template_path(name).read_bytes()))
+    stored = np.ascontiguousarray(image.dataobj.get_unscaled()).astype(dtype, copy=False)
+    return Volume(stored * np.float32(image.dataobj.slope) if dtype is np.float32 else stored, image.affine)
+
+
+@cache
+def load_template() -> Template:
+    types = {"icv": bool, "labels": np.int16, "territories": np.int16}
+    return Template(**{name: _read(name, types.get(name, np.float32)) for name in FILES})
+
+
+def analysis_grid() -> Grid:
+    """Where template-space outputs lie: 1.5 mm, symmetric about the midline, around the intracranial cavity."""
+    return Grid((113, 137, 113), scaling(1.5, np.array([-84.0, -120.0, -78.0])))
