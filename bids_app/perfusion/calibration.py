@@ -1,0 +1,111 @@
+"""M0, the signal of fully relaxed tissue, which turns a difference into absolute flow."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bids_app.imaging.filters import FWHM_PER_SIGMA, smooth_within
+from bids_app.imaging.volume import Volume
+from bids_app.perfusion.acquisition import Acquisition
+from bids_app.perfusion.constants import GE_GAIN, Constant, Constants
+from bids_app.perfusion.masks import head_mask, widened
+from bids_app.perfusion.motion import HEAD_MARGIN_MM, Motion, align_like, link_contrasts, moved_back, volume_at
+from bids_app.perfusion.spline import Spline
+from bids_app.perfusion.subtraction import Differences, known_mean
+
+FULL_RECOVERY_S = 5.0  # Alsop 2015
+M0_SMOOTHING_FWHM_MM = 5.0  # Alsop 2015: 5 to 8 mm
+SMALLEST_M0 = 0.1  # of the brain's median; dividing by less would amplify noise without bound
+BRAIN_M0 = 0.3  # of the median; a darker voxel is mostly skull or air
+STEADY_CONTROLS = 0.9  # the dimmest delay's controls over the brightest's; less means that they were saturated
+UNSCALED_GE_FLOW = 250.0  # mL/100 g/min in grey matter: above any brain, and below 32 times any brain
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`image` is tissue M0, aligned with the series; `uniform` stands in for it where one number is all there is."""
+
+    image: Volume | None = None
+    uniform: float | None = None
+    why_none: str = ""
+    record: dict[str, Constant] = field(default_factory=dict)
+
+    @property
+    def absolute(self) -> bool:
+        return self.image is not None or self.uniform is not None
+
+
+def recovered_share(seconds: np.ndarray | float, tissue_t1: float) -> np.ndarray:
+    """How much of M0 is back after a saturation."""
+    return np.where(np.asarray(seconds) < FULL_RECOVERY_S, -np.expm1(-np.asarray(seconds) / tissue_t1), 1.0)
+
+
+def calibrate(
+    series: Volume,
+    separate: Volume | None,
+    acquisition: Acquisition,
+    differences: Differences,
+    motion: Motion,
+    constants: Constants,
+) -> Calibration:
+    """Find M0 where the acquisition says it is, align it with the series and correct it for its recovery time."""
+    m0 = acquisition.m0
+    if m0.blood_estimate is not None:
+        record = {"M0Estimate": Constant(m0.blood_estimate, "sidecar")}
+        return Calibration(uniform=m0.blood_estimate * constants.model.partition, record=record)
+    if m0.source == "none":
+        return Calibration(why_none=m0.why_none)
+    shares = recovered_share(np.array(m0.recovery or [np.inf] * len(m0.volumes)), constants.tissue_t1)
+    times = Constant(tuple(sorted(set(m0.recovery))), "default" if acquisition.ge_spiral else "sidecar", "s")
+    record = {"M0RecoveryTime": times, "M0SmoothingFWHM": Constant(M0_SMOOTHING_FWHM_MM, "default", "mm")}
+    if m0.source == "control" and differences.control is not None:
+        if differences.control_levels.min() < STEADY_CONTROLS * differences.control_levels.max():
+            return Calibration(why_none="there is no M0, and the controls change with the delay, so they are not M0")
+        return Calibration(series.with_data(differences.control.data / np.float32(shares.mean())), record=record)
+    source = separate if m0.source == "separate" and separate is not None else series
+    volumes = np.array(m0.volumes)
+    if not source.data[..., volumes].std(axis=(0, 1, 2)).all() or source.data[..., volumes].mean() <= 0:
+        return Calibration(why_none="an M0 volume is blank")
+    mean, own = _mean_m0(source, volumes, shares, acquisition.slice_axis)
+    anchor = differences.control or series.with_data(differences.perfusion_weighted)
+    anchor = anchor.with_data(np.nan_to_num(anchor.data))
+    if source is series and acquisition.content != "pairs":
+        return Calibration(mean, record=record)  # one acquisition, and a difference is a poor target for alignment
+    link = link_contrasts(anchor, mean, motion.poses, own if source is series else {}, motion.centre)
+    voxels = np.argwhere(np.ones(series.grid.shape, bool))
+    aligned = Spline(mean.data, exact=True)(voxels, np.linalg.inv(mean.affine) @ link @ series.affine)
+    return Calibration(series.with_data(aligned.reshape(series.grid.shape)), record=record)
+
+
+def _mean_m0(
+    source: Volume, volumes: np.ndarray, shares: np.ndarray, slice_axis: int
+) -> tuple[Volume, dict[int, np.ndarray]]:
+    """The mean of the M0 volumes, and the pose of each relative to that mean."""
+    region = widened(head_mask(volume_at(source, volumes[0])), source.grid.spacing, HEAD_MARGIN_MM)
+    _, poses = align_like(source, volumes, volumes, region, slice_axis)
+    stack = np.stack([moved_back(volume_at(source, index), poses[index], region) for index in volumes])
+    return source.with_data(np.nan_to_num(known_mean(stack / shares[:, None, None, None]))), poses
+
+
+def usable_m0(m0: Volume, brain: np.ndarray) -> np.ndarray:
+    """`m0` with NaN where it is too small to divide by."""
+    floor = SMALLEST_M0 * np.median(np.nan_to_num(m0.data[brain]))
+    return np.where(m0.data > max(floor, 0), m0.data, np.nan)
+
+
+def smoothed_m0(m0: Volume, brain: np.ndarray) -> np.ndarray:
+    """`m0` smoothed within the brain, so that the dark skull leaves no bright rim of flow. NaN stays NaN.
+
+    `brain` is a generous mask; M0 itself shows where within it the brain ends.
+    """
+    values = np.nan_to_num(m0.data)
+    weights = (brain & (values > BRAIN_M0 * np.median(values[brain]))).astype(np.float32)
+    smoothed = smooth_within(m0.with_data(values), weights, M0_SMOOTHING_FWHM_MM / FWHM_PER_SIGMA).data
+    return np.where(np.isfinite(m0.data), np.where(smoothed > 0, smoothed, values), np.nan)
+
+
+def vendor_gain(acquisition: Acquisition, grey_flow: float) -> float | None:
+    """GE's factor on the difference, if the mean `grey_flow` shows plainly that the data still carry it."""
+    if acquisition.ge_spiral and acquisition.excitations and abs(grey_flow) > UNSCALED_GE_FLOW:
+        return GE_GAIN * acquisition.excitations
+    return None

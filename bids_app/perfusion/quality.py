@@ -1,0 +1,129 @@
+"""Quality metrics of an ASL scan, and the verdict that follows from them."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from bids_app.imaging.quality import Quality
+from bids_app.imaging.volume import Volume
+from bids_app.perfusion.acquisition import Acquisition
+from bids_app.perfusion.masks import head_mask, widened
+
+MOSTLY = 0.7  # the share of a tissue that makes a voxel count as that tissue
+BACKGROUND_GAP_MM = 12.0
+LEAST_BACKGROUND_VOXELS = 100
+
+# Mean grey matter flow in mL/100 g/min, before partial volume correction. Healthy adults have about 40 to 100.
+LIVING_FLOW = (10.0, 160.0)
+USUAL_FLOW = (30.0, 110.0)
+LEAST_GREY_WHITE_RATIO = 1.1
+MOST_SPATIAL_COV = 1.0
+MOST_NEGATIVE = 0.15
+NOISE_NEGATIVE = 0.4  # noise alone makes half the voxels negative
+MOST_FRAMEWISE_MM = 1.0
+MOST_OUTLIERS = 0.2
+LEAST_COVERAGE = 0.6
+FAILED_ALIGNMENT, DOUBTFUL_ALIGNMENT = 0.08, 0.2
+FAILED_OVERLAP, DOUBTFUL_OVERLAP = 0.6, 0.8
+
+
+def mostly(fraction: np.ndarray) -> np.ndarray:
+    """The voxels that are mainly one tissue; in a coarse scan with few such, the purest that there are."""
+    present = fraction[fraction > 0.1]
+    return fraction >= min(MOSTLY, np.percentile(present, 80)) if len(present) else np.zeros(fraction.shape, bool)
+
+
+def mean_within(image: np.ndarray, mask: np.ndarray) -> float:
+    values = image[mask & np.isfinite(image)]
+    return float(values.mean(dtype=float)) if len(values) else np.nan
+
+
+def signal_to_noise(difference: Volume, reference: Volume, grey: np.ndarray) -> float:
+    """The mean difference in grey matter over its SD in the background (Bron 2014, eq. 1). NaN if that is blanked."""
+    outside = ~widened(head_mask(reference), reference.grid.spacing, BACKGROUND_GAP_MM)
+    background = difference.data[outside & np.isfinite(difference.data) & (reference.data != 0)]
+    if len(background) < LEAST_BACKGROUND_VOXELS or not background.std():
+        return np.nan
+    return mean_within(difference.data, grey) / float(background.std())
+
+
+def flow_metrics(cbf: np.ndarray, grey: np.ndarray, white: np.ndarray) -> dict[str, float]:
+    in_grey, in_white = mean_within(cbf, grey), mean_within(cbf, white)
+    return {
+        "GreyMatterCBF": in_grey,
+        "WhiteMatterCBF": in_white,
+        "GreyWhiteRatio": in_grey / in_white if in_white > 0 else np.nan,
+        "SpatialCoV": mean_within((cbf - in_grey) ** 2, grey) ** 0.5 / in_grey if in_grey > 0 else np.nan,
+        "NegativeFraction": mean_within(np.where(np.isfinite(cbf), cbf < 0, np.nan), grey),
+    }
+
+
+def judge(metrics: Mapping[str, float], acquisition: Acquisition, why_relative: str, is_template: bool) -> Quality:
+    """The verdict. `why_relative` is empty if flow is absolute."""
+    failures = tuple(_failures(metrics, acquisition, not why_relative))
+    warnings = [*acquisition.cautions, *(() if failures else _warnings(metrics, not why_relative))]
+    if why_relative:
+        warnings.append(f"Flow is relative to grey matter, not absolute: {why_relative}.")
+        metrics = {**metrics, "GreyMatterCBF": np.nan, "WhiteMatterCBF": np.nan}
+    if is_template:
+        warnings.append(
+            "There is no T1w scan, so the tissue maps and regions are the template's, and atrophy reads as low flow."
+        )
+    return Quality(failures, tuple(warnings), metrics)
+
+
+def _failures(metrics: Mapping[str, float], acquisition: Acquisition, absolute: bool) -> Iterator[str]:
+    flow = metrics["GreyMatterCBF"]
+    if not abs(flow) > 0:
+        yield "The map is empty: there is no difference between control and label, or no grey matter has an M0."
+    elif flow < 0 and metrics["NegativeFraction"] > 1 - NOISE_NEGATIVE:
+        yield "The mean difference is negative: control and label are probably swapped. Check aslcontext.tsv."
+    elif flow < 0 or metrics["NegativeFraction"] > NOISE_NEGATIVE:
+        yield (
+            f"{metrics['NegativeFraction']:.0%} of grey matter has negative flow, as noise would. Labelling probably "
+            "failed, or aslcontext.tsv has the wrong order."
+        )
+    elif absolute and not LIVING_FLOW[0] <= flow <= LIVING_FLOW[1]:
+        yield f"Grey matter flow is {flow:.4g} mL/100 g/min, which no living brain has. {_cause(flow, acquisition)}"
+    elif metrics["Alignment"] < FAILED_ALIGNMENT or metrics["BrainOverlap"] < FAILED_OVERLAP:
+        yield (
+            "The scan does not fit the anatomy. Check that both images show this person's brain, and that their "
+            "headers give the right orientation."
+        )
+
+
+def _cause(flow: float, acquisition: Acquisition) -> str:
+    if acquisition.content == "cbf":
+        return "The map is probably not in its stated Units: some Siemens scanners store ten times the flow."
+    if flow < LIVING_FLOW[0]:
+        return "Labelling may have failed, or M0 is on a larger scale than the series; if so, give --m0-scale below 1."
+    if acquisition.m0.source == "control":
+        return "The controls served as M0: if they were background suppressed, correct BackgroundSuppression."
+    if flow > 20 * np.mean(USUAL_FLOW) or acquisition.ge_spiral:
+        return (
+            "The difference is on a larger scale than M0. GE's carries 32 times the number of excitations, often 96: "
+            "state Manufacturer and NumberOfExcitations, or give the factor as --m0-scale."
+        )
+    return "M0 is on a smaller scale than the series, by 10 or 5 in some Siemens sequences: give that as --m0-scale."
+
+
+def _warnings(metrics: Mapping[str, float], absolute: bool) -> Iterator[str]:
+    flow, outliers = metrics["GreyMatterCBF"], metrics["OutlierPairs"]
+    if absolute and flow < USUAL_FLOW[0]:
+        yield f"Grey matter flow is low ({flow:.0f} mL/100 g/min): disease, late arrival or poor labelling."
+    if absolute and flow > USUAL_FLOW[1]:
+        yield f"Grey matter flow is high for an adult ({flow:.0f} mL/100 g/min). Check the scale of M0."
+    if metrics["GreyWhiteRatio"] < LEAST_GREY_WHITE_RATIO:
+        yield f"Grey matter has only {metrics['GreyWhiteRatio']:.2f} times the flow of white matter."
+    if metrics["SpatialCoV"] > MOST_SPATIAL_COV:
+        yield f"Flow is very uneven (spatial CoV {metrics['SpatialCoV']:.2f}): noise, or label still in the arteries."
+    if metrics["NegativeFraction"] > MOST_NEGATIVE:
+        yield f"{metrics['NegativeFraction']:.0%} of grey matter has negative flow: the scan is noisy."
+    if metrics["MeanFramewiseDisplacement"] > MOST_FRAMEWISE_MM:
+        yield f"The head moved {metrics['MeanFramewiseDisplacement']:.1f} mm from volume to volume, on average."
+    if outliers > MOST_OUTLIERS * metrics["Pairs"]:
+        yield f"{outliers:.0f} of {metrics['Pairs']:.0f} pairs were left out as outliers."
+    if metrics["Coverage"] < LEAST_COVERAGE:
+        yield f"The scan covers {metrics['Coverage']:.0%} of the grey matter."
+    if metrics["Alignment"] < DOUBTFUL_ALIGNMENT or metrics["BrainOverlap"] < DOUBTFUL_OVERLAP:
+        yield "The alignment with the anatomy is doubtful. Look at it in the report."

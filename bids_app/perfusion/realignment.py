@@ -1,0 +1,96 @@
+"""Rigid alignment of volumes of like contrast, by inverse compositional least squares (Baker and Matthews 2004).
+
+A *pose* is a 4 x 4 matrix from a point of the head in the reference to the same point in another volume, in world mm.
+The derivatives are those of the reference, so they are taken once, and a step costs one resampling of a few thousand
+points and one small product.
+"""
+
+import numpy as np
+
+from bids_app.imaging.filters import smooth
+from bids_app.imaging.volume import Volume, apply_matrix, scaling
+from bids_app.perfusion.spline import Spline
+
+SMOOTHING_MM = 2.0
+SAMPLES = 10_000  # the voxels with the steepest gradient
+MOST_STEPS = 30
+CONVERGED_MM = 0.005
+LARGEST_MOTION_MM = 40.0  # a head coil leaves no room for more: the fit has lost the head
+HEAD_RADIUS_MM = 50.0  # turns an angle into a distance (Power 2012)
+_PROBE_VOXELS = 0.25  # for numerical derivatives
+
+
+def pose_from(parameters: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The pose of three shifts (mm) and three small turns (radians) about `centre`, by Cayley's formula."""
+    half_turn = np.cross(np.eye(3), parameters[3:] / 2)
+    pose = scaling(1.0, centre + parameters[:3])
+    pose[:3, :3] = np.linalg.solve(np.eye(3) - half_turn, np.eye(3) + half_turn)
+    return pose @ scaling(1.0, -centre)
+
+
+def parameters_of(pose: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The inverse of `pose_from`."""
+    turn = (pose[:3, :3] - pose[:3, :3].T) * 2 / (1 + np.trace(pose[:3, :3]))
+    return np.array([*(apply_matrix(pose, centre) - centre), turn[2, 1], turn[0, 2], turn[1, 0]])
+
+
+def distance_mm(first: np.ndarray, second: np.ndarray, centre: np.ndarray) -> float:
+    """How far apart two poses put the surface of a head around `centre`: the root mean square, in mm."""
+    change = first - second
+    return float(
+        np.sqrt(np.sum(apply_matrix(change, centre) ** 2) + np.sum(change[:3, :3] ** 2) * HEAD_RADIUS_MM**2 / 3)
+    )
+
+
+class Realigner:
+    """Finds the pose of volumes that look like `reference`, whose head lies within the mask `region`.
+
+    Each slice may be brighter or darker by its own factor, as background suppression and the slab's profile make it.
+    """
+
+    def __init__(self, reference: Volume, region: np.ndarray, centre: np.ndarray, slice_axis: int) -> None:
+        self._affine, self._to_voxels, self._centre = reference.affine, np.linalg.inv(reference.affine), centre
+        spline, voxels = self._smoothed(reference), np.argwhere(_without_end_slices(region, slice_axis))
+        probes = [[spline(voxels, scaling(1.0, sign * _PROBE_VOXELS * axis)) for axis in np.eye(3)] for sign in (1, -1)]
+        gradient = (np.subtract(*probes).T / (2 * _PROBE_VOXELS)) @ self._to_voxels[:3, :3]
+        steepest = np.sort(np.argsort(-np.linalg.norm(gradient, axis=1))[:SAMPLES])
+        voxels, gradient = voxels[steepest], gradient[steepest]
+        self._voxels, self._slices = voxels.astype(np.float32), voxels[:, slice_axis]
+        self._values = spline(self._voxels, np.eye(4)).astype(float)
+        slopes = np.hstack([gradient, np.cross(apply_matrix(self._affine, voxels) - centre, gradient)])
+        self._solver = np.linalg.pinv(np.column_stack([self._without_gains(slope) for slope in slopes.T]))
+
+    def __call__(self, volume: Volume, start: np.ndarray) -> np.ndarray:
+        """The pose of `volume`, searched from `start`, which is also the answer for a volume that shows no head."""
+        spline, pose = self._smoothed(volume), start
+        for _ in range(MOST_STEPS):
+            values = spline(self._voxels, self._to_voxels @ pose @ self._affine)
+            seen = np.isfinite(values)
+            values, expected = np.where(seen, values, 0), self._values * seen
+            gain = values @ expected / max(expected @ expected, np.finfo(float).tiny)
+            if gain <= 0:
+                return start
+            step = pose_from(-self._solver @ self._without_gains(values / gain, seen), self._centre)
+            pose = pose @ step
+            if distance_mm(pose, np.eye(4), self._centre) > LARGEST_MOTION_MM:
+                return start
+            if distance_mm(step, np.eye(4), self._centre) < CONVERGED_MM:
+                break
+        return pose
+
+    def _without_gains(self, values: np.ndarray, seen: np.ndarray | bool = True) -> np.ndarray:
+        """What is left of `values` after the best multiple of the reference is taken from each slice."""
+        reference = self._values * seen
+        energy = np.maximum(np.bincount(self._slices, reference**2), np.finfo(float).tiny)
+        return values - reference * (np.bincount(self._slices, reference * values) / energy)[self._slices]
+
+    @staticmethod
+    def _smoothed(volume: Volume) -> Spline:
+        return Spline(smooth(volume, SMOOTHING_MM).data, exact=False)
+
+
+def _without_end_slices(region: np.ndarray, slice_axis: int) -> np.ndarray:
+    """Tissue enters and leaves through the first and last slices, so they do not move rigidly."""
+    inner = region.copy()
+    np.moveaxis(inner, slice_axis, 0)[[0, -1]] = False
+    return inner if inner.any() else region
