@@ -1,0 +1,95 @@
+"""Sums down the columns of a block (people, features), over chosen rows and without copying them. NaN is missing."""
+
+import numpy as np
+
+from bids_app.imaging.jit import inline, kernel
+
+
+@inline
+def _deviation(value: float, mean: float) -> float:
+    return value - mean if value == value else mean - mean
+
+
+@kernel
+def moments(block: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's count, mean and sum of squared deviations, in float64."""
+    width = block.shape[1]
+    counts, sums, squares = np.zeros(width), np.zeros(width), np.zeros(width)
+    for row in rows:
+        values = block[row]
+        for k in range(width):
+            measured = values[k] == values[k]
+            value = np.float64(values[k]) if measured else 0.0
+            counts[k] += measured
+            sums[k] += value
+            squares[k] += value * value
+    means = sums / np.maximum(counts, 1.0)
+    return counts, means, np.maximum(squares - sums * means, 0.0)
+
+
+@kernel
+def weighted_sum(block: np.ndarray, rows: np.ndarray, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """``weights @ (block[rows] - means)``."""
+    total = np.zeros(len(means), block.dtype)
+    for n, row in enumerate(rows):
+        values, weight = block[row], block.dtype.type(weights[n])
+        if weight != 0:
+            for k in range(len(means)):
+                total[k] += weight * _deviation(values[k], means[k])
+    return total
+
+
+@kernel
+def project(block: np.ndarray, rows: np.ndarray, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """``(block[rows] - means) @ weights``."""
+    scores = np.empty(len(rows))
+    for n, row in enumerate(rows):
+        values, total = block[row], 0.0
+        for k in range(len(means)):
+            total += weights[k] * _deviation(values[k], means[k])
+        scores[n] = total
+    return scores
+
+
+@kernel
+def centre(
+    block: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    means: np.ndarray,
+    ages: np.ndarray,
+    slopes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write ``block[rows][:, columns] - means - ages[rows, None] * slopes`` to `out`, and zeros to its padding."""
+    for n, row in enumerate(rows):
+        values, target, age = block[row], out[n], block.dtype.type(ages[row])
+        if len(columns) == len(values):
+            for k in range(len(columns)):
+                target[k] = _deviation(values[k], means[k]) - age * slopes[k]
+        else:
+            for k in range(len(columns)):
+                target[k] = _deviation(values[np.uint64(columns[k])], means[k]) - age * slopes[k]
+        for k in range(len(columns), len(target)):
+            target[k] = 0
+
+
+@kernel
+def group_sums(matrix: np.ndarray, codes: np.ndarray, groups: int) -> np.ndarray:
+    """The sums (groups, columns) of the rows with each code."""
+    sums = np.zeros((groups, matrix.shape[1]), matrix.dtype)
+    for n, code in enumerate(codes):
+        total, values = sums[code], matrix[n]
+        for k in range(len(values)):
+            total[k] += values[k]
+    return sums
+
+
+@kernel
+def subtract_groups(matrix: np.ndarray, codes: np.ndarray, offsets: np.ndarray) -> None:
+    """Take its group's row of `offsets` from each row, in place. Code -1 has none."""
+    for n, code in enumerate(codes):
+        if code >= 0:
+            values, offset = matrix[n], offsets[code]
+            for k in range(len(values)):
+                values[k] -= offset[k]

@@ -1,0 +1,94 @@
+"""What the classification of a cohort found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Key(NamedTuple):
+    """Names one classifier under one validation scheme, by the first columns of `performance.tsv`."""
+
+    source: str
+    contrast: str
+    features: str
+    modality: str
+    cv: str
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One prediction for each tested person: their cohort `rows`, the `truth`, and the `probability` of `positive`.
+
+    `performance` holds the numeric columns of `performance.tsv`.
+    """
+
+    key: Key
+    positive: str
+    negative: str
+    rows: np.ndarray
+    truth: np.ndarray
+    probability: np.ndarray
+    performance: Mapping[str, float]
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.probability > 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Multiclass:
+    """`confusion` counts people by (true group, predicted group), both in the order of `groups`."""
+
+    key: Key
+    groups: tuple[str, ...]
+    confusion: np.ndarray
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.trace(self.confusion) / self.confusion.sum())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        sizes = self.confusion.sum(axis=1)
+        return float(np.mean(np.diagonal(self.confusion)[sizes > 0] / sizes[sizes > 0]))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """McNemar's test on `n` people, of whom `only_first` were right by the first classifier alone.
+
+    `second` is None for the test against chance.
+    """
+
+    first: Key
+    second: Key | None
+    n: int
+    only_first: int
+    only_second: int
+    p_exact: float
+    p_yates: float
+    p_exact_holm: float
+    p_yates_holm: float
+
+
+@dataclass(frozen=True, eq=False)
+class WeightMap:
+    """A final classifier's weights and their tests: a `table` by region and, for voxels, the files of its `images`."""
+
+    key: Key
+    table: Mapping[str, Any]
+    images: Mapping[str, Path]
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """Everything that a report shows. `notes` say what was skipped and why."""
+
+    results: tuple[Result, ...] = ()
+    multiclass: tuple[Multiclass, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    maps: tuple[WeightMap, ...] = ()
+    notes: tuple[str, ...] = ()
