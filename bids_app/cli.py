@@ -20,6 +20,10 @@ class UnknownLevelError(UsageError):
     exit_code = 17
 
 
+class MixedInvocationError(UsageError):
+    exit_code = 19
+
+
 class Parser(argparse.ArgumentParser):
     """Raises our own error, since the execution specification reserves argparse's exit code 2."""
 
@@ -29,24 +33,34 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    return exit_status(lambda: _run(parse_settings(argv)))
+    return exit_status(lambda: run(parse_settings(argv)))
 
 
-def _run(settings: Settings) -> None:
+def run(settings: Settings) -> None:
+    """Run one level in a process that has not yet imported NumPy."""
     limit_threads(settings.nprocs)  # before the imports below, which start the thread pools
     if settings.analysis_level == "participant":
         from bids_app.participant import run_participant
 
         run_participant(settings)
     else:
+        from bids_app.dataset.folders import check_input_folder, prepare_output_folder
         from bids_app.group import run_group
 
+        check_input_folder(settings.bids_dir)
+        prepare_output_folder(settings.output_dir, settings.bids_dir)
         run_group(settings)
 
 
 def parse_settings(argv: Sequence[str] | None = None) -> Settings:
     parser = build_parser()
-    given = vars(parser.parse_args(argv))
+    given = vars(parser.parse_intermixed_args(argv))
+    if invocation := given.pop("invocation", None):
+        if any(value is not None for value in given.values()):
+            raise MixedInvocationError("Give either --invocation or arguments, not both.")
+        from bids_app.descriptor import invocation_arguments
+
+        return parse_settings(invocation_arguments(invocation))
     for field, name in POSITIONALS.items():
         values = {given.pop(key) for key in (field, name) if key in given} - {None}
         if len(values) != 1:
@@ -54,6 +68,7 @@ def parse_settings(argv: Sequence[str] | None = None) -> Settings:
         given[field] = values.pop()
     if given["analysis_level"] not in options.LEVELS:
         raise UnknownLevelError(f"The analysis level is participant or group, not {given['analysis_level']!r}.")
+    given["analysis_level"] = options.LEVELS[given["analysis_level"]]
     for option in options.OPTIONS:
         if option.parse is options.existing_path and not given.get(option.field, Path()).exists():
             raise UsageError(f"--{option.name}: {given[option.field]} does not exist.")
@@ -77,6 +92,7 @@ def build_parser() -> Parser:
     parser.add_argument("-v", "--version", action="version", version=f"morphoflow {__version__}")
     parser.add_argument(*_spellings("bids-exec-spec"), action=_PrintDescriptor, nargs=0, default=argparse.SUPPRESS,
                         help="Print the Boutiques descriptor.")  # fmt: skip
+    parser.add_argument("--invocation", type=Path, metavar="FILE", help="Take all options from a Boutiques invocation.")
     for name in POSITIONALS.values():
         parser.add_argument(*_spellings(name), dest=name, help=argparse.SUPPRESS)
     for title, section in options.SECTIONS.items():

@@ -12,7 +12,8 @@ DESCRIPTION = (
     "Brain volumes from T1w scans, blood flow from ASL scans, and age norms and classifiers for a cohort. "
     "Research software, not a medical device."
 )
-LEVELS = ("participant", "group")
+# The classic levels, and the BIDS execution specification's names for them.
+LEVELS = {"participant": "participant", "group": "group", "subject": "participant", "dataset": "group"}
 
 
 @dataclass(frozen=True)

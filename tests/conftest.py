@@ -1,6 +1,8 @@
 """Fixtures for all tests."""
 
+import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,3 +21,10 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the real scans and tables in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(autouse=True)
+def restored_environment():
+    """The command sets thread limits in the environment, which Numba refuses to see change once it has started."""
+    with mock.patch.dict(os.environ):
+        yield

@@ -6,7 +6,7 @@ broken sidecar, and takes entities from the names of folders above the dataset.
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,22 +24,28 @@ log = logging.getLogger(__name__)
 
 def find_scans(settings: Settings) -> list[Scan]:
     """The selected T1w and ASL scans, in order of their paths. Only the selected people's folders are opened."""
-    root = settings.bids_dir
-    people = [root / f"sub-{label}" for label in settings.participant_label] or root.glob("sub-*")
-    finder = _Finder(root)
+    finder = _Finder(settings.bids_dir, settings.bids_filter_file)
     scans: list[Scan] = []
-    for folder in _session_folders(sorted(people), settings.session_label):
-        scans += finder.scans(folder / "anat", "T1w", settings.bids_filter_file)
+    for folder in _session_folders(settings):
+        scans += finder.scans(folder / "anat", "T1w")
         if not settings.anat_only:
-            series = finder.scans(folder / "perf", "asl", settings.bids_filter_file)
-            m0_scans = tuple(finder.scans(folder / "perf", "m0scan", settings.bids_filter_file)) if series else ()
+            series = finder.scans(folder / "perf", "asl")
+            m0_scans = tuple(finder.scans(folder / "perf", "m0scan")) if series else ()
             scans += [replace(scan, context=finder.context(scan), m0_scans=m0_scans) for scan in series]
     return scans
 
 
-def _session_folders(people: list[Path], sessions: tuple[str, ...]) -> Iterator[Path]:
-    for person in people:
-        if not sessions:
+def sessions_without_t1w(settings: Settings, scans: Sequence[Scan]) -> list[Path]:
+    """The selected sessions, and people without sessions, that have no T1w among `scans`; relative to the dataset."""
+    served = {scan.path.parents[1] for scan in scans if scan.suffix == "T1w"}
+    lacking = (folder for folder in _session_folders(settings) if folder not in served)
+    return [folder.relative_to(settings.bids_dir) for folder in lacking if not any(folder.glob("ses-*"))]
+
+
+def _session_folders(settings: Settings) -> Iterator[Path]:
+    root, sessions = settings.bids_dir, settings.session_label
+    for person in sorted([root / f"sub-{label}" for label in settings.participant_label] or root.glob("sub-*")):
+        if person.is_dir():  # the execution specification keeps files that lack a filtered entity
             yield person
         yield from (path for path in sorted(person.glob("ses-*")) if not sessions or path.name[4:] in sessions)
 
@@ -47,22 +53,23 @@ def _session_folders(people: list[Path], sessions: tuple[str, ...]) -> Iterator[
 class _Finder:
     """Lists each folder, and reads the filter file, once."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, filter_file: Path | None) -> None:
         self._root = root
+        self._filter_file = filter_file
         self._listing = cache(lambda folder: sorted(path.name for path in folder.iterdir()) if folder.is_dir() else [])
         self._named = cache(self._named_in)
-        self._queries = cache(lambda path: read_filters(path, _pybids_entities()))
+        self._queries = cache(lambda: read_filters(filter_file, _pybids_entities()))
 
-    def scans(self, folder: Path, suffix: str, filter_file: Path | None) -> list[Scan]:
+    def scans(self, folder: Path, suffix: str) -> list[Scan]:
         found = []
         for path in (path for extension in IMAGE_EXTENSIONS for path in self._named(folder, suffix + extension)):
             entities = {**_entities(path.name), "datatype": folder.name}
-            query: Query = self._queries(filter_file)[suffix.lower()]
+            query: Query = self._queries()[suffix.lower()]
             if problem := self._misnamed(path, entities):
                 log.warning("%s is left out: %s. Rename or remove it.", path, problem)
             elif matches(entities, query):
                 found.append(Scan(self._root, path, entities, self._inherited(path, f"{suffix}.json")))
-            elif filter_file is None:
+            elif self._filter_file is None:
                 log.info("%s is left out, as phase and contrast-enhanced images are unless a filter asks", path.name)
         return sorted(found, key=lambda scan: scan.path)
 

@@ -40,6 +40,11 @@ def limit_threads(count: int) -> None:
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(count)))
 
 
+def allowed_threads() -> int:
+    """What `limit_threads` last set in this process, else every CPU."""
+    return int(os.environ.get(THREAD_VARIABLES[0]) or available_cpus())
+
+
 def _cgroups(controller: str) -> Iterator[Path]:
     """Our cgroup (version 1 or 2) and those above it: Slurm puts its limit on the job, not on the task."""
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():

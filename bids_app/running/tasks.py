@@ -61,20 +61,19 @@ class Workers(ExitStack):
         self, function: Callable[[Item], Result], items: Sequence[Item], title: str, task_mb: int = DEFAULT_TASK_MB
     ) -> Iterator[tuple[Item, Future[Result]]]:
         """Yield each item with its finished future, as they end. A failure, or a killed worker, stops no other."""
-        executor = self._executor(len(items), task_mb)
+        executor = self._executor(len(items), task_mb, isolate=len(items) > 1)
         with progress(title, len(items)) as advance:
-            for batch in ([item] for item in items) if isinstance(executor, InlineExecutor) else [items]:
-                futures = {executor.submit(function, item): item for item in batch}
-                for future in as_completed(futures):
-                    advance()
-                    yield futures[future], future
+            futures = {executor.submit(function, item): item for item in items}
+            for future in as_completed(futures):
+                advance()
+                yield futures[future], future
 
-    def _executor(self, count: int, task_mb: int) -> Executor:
+    def _executor(self, count: int, task_mb: int, isolate: bool = False) -> Executor:
         if self._cluster:
             return self._cluster
         nprocs, mem_mb = self._settings.nprocs, self._settings.mem_mb
         size = min(count, nprocs, max(1, (mem_mb - PARENT_MB) // task_mb))
-        if count == 0 or (self._pool is None and size == 1):
+        if count == 0 or (self._pool is None and size == 1 and not isolate):
             return InlineExecutor()
         if self._pool is None or self._pool.size != size:
             if self._pool:

@@ -1,0 +1,97 @@
+"""One T1w scan: read it, measure it, and write its `anat/` outputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bids_app.anatomy.pipeline import measure_anatomy
+from bids_app.anatomy.result import Anatomy
+from bids_app.anatomy.volumes import modulate
+from bids_app.dataset.anatomy import MODULATED_GM, PREPROC, STRUCTURES
+from bids_app.dataset.anatomy_writer import MODULATED_STEP, acquisition, intensity_step, write_maps, write_segmentation
+from bids_app.dataset.atlases import MAX_LABEL, Regions, read_labels
+from bids_app.dataset.images import read_volume
+from bids_app.dataset.results import ResultWriter
+from bids_app.dataset.transforms import write_transform
+from bids_app.errors import DataError
+from bids_app.imaging.resample import resample
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Volume
+from bids_app.settings import Settings
+from bids_app.steps.atlases import MULTIATLAS, fuse_atlases
+from bids_app.steps.jobs import References
+from bids_app.steps.spaces import Parcellation, Space
+from bids_app.templates.structures import REGIONS
+
+
+def process_t1w(out: ResultWriter, settings: Settings, references: References) -> None:
+    scan = out.job.scan
+    details = {"Acquisition": acquisition(out)}  # a broken sidecar fails before the long part
+    t1w = read_volume(scan.path)
+    try:
+        anatomy = measure_anatomy(t1w, settings.registration, settings.bias)
+    except DataError as error:
+        raise DataError(f"{scan.path}: {error}") from error
+    del t1w
+
+    write_maps(out, anatomy)
+    for space in references.spaces:
+        _write_space(out, anatomy, space)
+    volumes = {"volume_ml": anatomy.volumes_ml}
+    write_segmentation(out, STRUCTURES, anatomy.labels, REGIONS, volumes, anatomy, "FreeSurfer's label numbers.")
+    names = [STRUCTURES]
+    if atlases := references.atlases:
+        labels = fuse_atlases(atlases, anatomy, settings)
+        _write_atlas(out, MULTIATLAS, labels, atlases.regions, anatomy, f"Fused from {', '.join(atlases.names)}.")
+        names.append(MULTIATLAS)
+    for parcellation in references.parcellations:
+        labels = _carry_over(parcellation, anatomy)
+        source = f"TemplateFlow's {parcellation.source}."
+        _write_atlas(out, parcellation.name, labels, parcellation.regions, anatomy, source)
+        names.append(parcellation.name)
+    out.verdict(anatomy.quality, {"SkullStripped": anatomy.skull_stripped, **details, "Segmentations": names})
+
+
+def _write_space(out: ResultWriter, anatomy: Anatomy, space: Space) -> None:
+    """Both transforms and the modulated grey matter; in an `--output-space`, also the corrected image."""
+    resolution = {"Resolution": space.resolution}
+    to_scan, modulated = anatomy.template_to_scan, anatomy.modulated_gm
+    if space.registration:
+        to_scan = _chain(space.to_template, to_scan)
+        modulated = modulate(anatomy.gm, to_scan, space.grid)
+        image = resample(anatomy.corrected, space.grid, to_scan)
+        sidecar = {"Description": "Bias corrected.", "SkullStripped": anatomy.skull_stripped, **resolution}
+        out.image(f"{space.entities}_{PREPROC}", image, sidecar, intensity_step(image))
+    write_transform(out, "T1w", space.name, to_scan, space.grid)
+    write_transform(out, space.name, "T1w", _from_scan(anatomy, space), anatomy.corrected.grid)
+    sidecar = {"Description": "The scan's grey matter for each mL of template.", "Units": "mL/mL", **resolution}
+    out.image(f"{space.entities}_{MODULATED_GM}", modulated, sidecar, MODULATED_STEP)
+
+
+def _from_scan(anatomy: Anatomy, space: Space) -> Transform:
+    return _chain(anatomy.scan_to_template, space.from_template) if space.registration else anatomy.scan_to_template
+
+
+def _chain(first: Transform, second: Transform) -> Transform:
+    assert first.displacement is not None
+    return first.followed_by(second, first.displacement.grid)
+
+
+def _carry_over(parcellation: Parcellation, anatomy: Anatomy) -> Volume:
+    to_atlas = _from_scan(anatomy, parcellation.space)
+    labels = resample(read_labels(parcellation.image), anatomy.icv_mask.grid, to_atlas, order=0)
+    return labels.with_data(labels.data * anatomy.icv_mask.data)
+
+
+def _write_atlas(
+    out: ResultWriter, name: str, labels: Volume, regions: Regions, anatomy: Anatomy, description: str
+) -> None:
+    # A scan too coarse for our own volumes is too coarse for an atlas's.
+    voxel_ml = np.nan if np.isnan(anatomy.volumes_ml["total_gm"]) else labels.grid.voxel_ml
+
+    def sums(weights: np.ndarray | None) -> Mapping[str, float]:
+        by_label = np.bincount(labels.data.ravel(), weights, MAX_LABEL + 1) * voxel_ml
+        return {row: by_label[list(members)].sum() or np.nan for row, members in regions.items()}
+
+    volumes = {"volume_ml": sums(None), "gm_ml": sums(anatomy.gm.data.ravel())}
+    write_segmentation(out, name, labels, regions, volumes, anatomy, description)

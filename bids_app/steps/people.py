@@ -1,0 +1,47 @@
+"""What follows a person's scans: scores against `--reference`, and the report."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from bids_app.dataset.records import QC_FILE
+from bids_app.dataset.scan import Scan
+from bids_app.running.failures import Failures
+from bids_app.running.tasks import Workers
+from bids_app.settings import Settings
+
+
+def check_reference(settings: Settings) -> None:
+    """Refuse a model that cannot score this run, before any scan is processed."""
+    if settings.reference:
+        from bids_app.steps import scoring
+
+        scoring.check_reference(settings)
+
+
+def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers, failures: Failures) -> None:
+    people = sorted({scan.participant for scan in scans})
+    pending = [person for person in people if settings.reference or _needs_report(settings, person)]
+    for person, future in workers.attempt(partial(_finish, settings), pending, "Reports"):
+        if error := future.exception():
+            failures.add(f"sub-{person}", error)
+
+
+def _needs_report(settings: Settings, person: str) -> bool:
+    report, folder = (settings.output_dir / f"sub-{person}{ending}" for ending in (".html", ""))
+    if settings.no_report or not report.exists():
+        return not settings.no_report
+    return any(path.stat().st_mtime_ns >= report.stat().st_mtime_ns for path in folder.glob(f"**/sub-*_{QC_FILE}"))
+
+
+def _finish(settings: Settings, person: str) -> None:
+    try:
+        if settings.reference:
+            from bids_app.steps.scoring import score_participant
+
+            (settings.output_dir / f"sub-{person}.html").unlink(missing_ok=True)  # it may show another model's scores
+            score_participant(settings, person)
+    finally:
+        if not settings.no_report:
+            from bids_app.steps.reports import write_participant_report
+
+            write_participant_report(settings, person)

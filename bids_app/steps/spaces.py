@@ -1,0 +1,108 @@
+"""`--output-space` and `--parcellation`: TemplateFlow's spaces and atlases, reached through the built-in template."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bids_app.dataset import templateflow
+from bids_app.dataset.anatomy import ANALYSIS_SPACE
+from bids_app.dataset.atlases import Regions, read_labels, read_regions
+from bids_app.dataset.cache import entry_path, load_transform, make_once
+from bids_app.dataset.files import sha256
+from bids_app.dataset.images import read_header, read_volume
+from bids_app.errors import DataError, UsageError
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Grid
+from bids_app.settings import Settings
+from bids_app.templates.builtin import TEMPLATE_NAME, analysis_grid
+
+LABEL = "[a-zA-Z0-9]+"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """A template's grid. `registration` is its cache entry; None where its points are the built-in template's."""
+
+    name: str
+    entities: str  # as in the names of outputs
+    grid: Grid
+    registration: Path | None = None
+
+    @property
+    def to_template(self) -> Transform:
+        """Points of this space to the built-in template."""
+        return load_transform(self.registration, "to_template") if self.registration else Transform()
+
+    @property
+    def from_template(self) -> Transform:
+        return load_transform(self.registration, "from_template") if self.registration else Transform()
+
+    @property
+    def resolution(self) -> str:
+        """For the sidecar's `Resolution`."""
+        return " x ".join(f"{edge:g}" for edge in self.grid.spacing) + " mm"
+
+
+@dataclass(frozen=True, eq=False)
+class Parcellation:
+    name: str  # its `seg-` label
+    source: str  # as the user named it
+    space: Space
+    image: Path
+    digest: str
+    regions: Regions
+
+
+def prepare_spaces(settings: Settings) -> tuple[Space, ...]:
+    """The built-in space, then each `--output-space`."""
+    spaces = [Space(TEMPLATE_NAME, ANALYSIS_SPACE, analysis_grid())]
+    for text in settings.output_space:
+        if text == TEMPLATE_NAME:
+            continue
+        match = re.fullmatch(rf"({LABEL})(?::res-(\d+))?", text)
+        if not match or match[1] in [space.name for space in spaces]:
+            raise UsageError(f"--output-space {text}: give each space once, as TEMPLATE or TEMPLATE:res-N.")
+        spaces.append(_space(settings, match[1], int(match[2]) if match[2] else None))
+    return tuple(spaces)
+
+
+def prepare_parcellations(settings: Settings) -> tuple[Parcellation, ...]:
+    parcellations: list[Parcellation] = []
+    for text in settings.parcellation:
+        match = re.fullmatch(rf"({LABEL}):({LABEL})(?::({LABEL}))?", text)
+        if not match:
+            example = "MNI152NLin2009cAsym:Schaefer2018:100Parcels7Networks"
+            raise UsageError(f"--parcellation {text}: write it as TEMPLATE:ATLAS[:DESC], such as {example}.")
+        template, atlas, desc = match.groups()
+        name = atlas + (desc or "")
+        if name in ("structures", "multiatlas", *(other.name for other in parcellations)):
+            raise UsageError(f"--parcellation {text}: its outputs would be named seg-{name}, and that name is taken.")
+        image, table = templateflow.atlas_files(template, atlas, desc)
+        regions = read_regions(table, np.unique(read_labels(image).data).tolist())
+        space = Space(template, "", analysis_grid()) if template == TEMPLATE_NAME else _space(settings, template)
+        parcellations.append(Parcellation(name, text, space, image, sha256(image), regions))
+    return tuple(parcellations)
+
+
+def _space(settings: Settings, template: str, resolution: int | None = None) -> Space:
+    image = templateflow.template_image(template, resolution)
+    entry = entry_path(settings.cache, "template", sha256(image), settings.registration)
+    make_once(entry, lambda: _register(image, settings))
+    res = re.search(r"_res-[^_]+", image.name)
+    return Space(template, f"space-{template}{res[0] if res else '_res-native'}", read_header(image).grid, entry)
+
+
+def _register(image: Path, settings: Settings) -> dict[str, Transform]:
+    """Another template is registered as a scan is, which needs no mask of it."""
+    from bids_app.anatomy.pipeline import measure_anatomy
+
+    log.info("Registering %s to the built-in template, once", image.name)
+    anatomy = measure_anatomy(read_volume(image), settings.registration)
+    if anatomy.quality.failures:
+        raise DataError(f"{image} does not fit an adult human template. {' '.join(anatomy.quality.failures)}")
+    return {"to_template": anatomy.scan_to_template, "from_template": anatomy.template_to_scan}

@@ -1,0 +1,90 @@
+import os
+import signal
+
+import psutil
+import pytest
+
+from bids_app.errors import DataError, MorphoflowError
+from bids_app.running import resources
+from bids_app.running.failures import Failures
+from bids_app.running.processes import WorkerKilledError
+from bids_app.running.tasks import Workers
+from bids_app.settings import Settings
+
+
+def workers(**options):
+    return Workers(Settings(None, None, **options))
+
+
+def act(item):
+    if item == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if item == "bad":
+        raise DataError("Bad.")
+    return item, os.getpid(), os.environ.get("NUMBA_NUM_THREADS")
+
+
+def test_a_lone_item_runs_in_this_process():
+    with workers(nprocs=2) as pool:
+        assert [pid for _, pid, _ in pool.map(act, [1], "")] == [os.getpid()]
+
+
+def test_results_come_in_order_and_memory_bounds_the_workers():
+    with workers(nprocs=4, mem_mb=2500) as pool:
+        items, pids, threads = zip(*pool.map(act, range(20), "", task_mb=1000), strict=True)
+    assert items == tuple(range(20))
+    assert len(set(pids)) <= 2 and os.getpid() not in pids
+    assert set(threads) == {"2"}
+    assert not any(map(psutil.pid_exists, pids))
+
+
+@pytest.mark.parametrize("nprocs", [1, 2])
+def test_a_killed_worker_fails_only_its_own_item(nprocs):
+    with workers(nprocs=nprocs) as pool:
+        errors = {item: type(future.exception()) for item, future in pool.attempt(act, [1, "killed", "bad", 2], "")}
+    assert errors == {1: type(None), "killed": WorkerKilledError, "bad": DataError, 2: type(None)}
+
+
+def test_map_raises_the_first_failure():
+    with workers(nprocs=2) as pool, pytest.raises(DataError):
+        list(pool.map(act, [1, "bad", 2], ""))
+
+
+def test_a_crash_is_reported_by_the_log_and_the_status(caplog):
+    failures = Failures()
+    failures.add("a", DataError("Bad."))
+    with pytest.raises(MorphoflowError) as raised:
+        failures.raise_if_any()
+    assert raised.value.exit_code == 65
+    failures.add("b", ZeroDivisionError("oops"))
+    with pytest.raises(MorphoflowError, match=r"a: Bad\.\n  b: Unexpected ZeroDivisionError") as raised:
+        failures.raise_if_any()
+    assert raised.value.exit_code == 1
+    assert "ZeroDivisionError: oops" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        (
+            "0::/job/task",
+            {"job/cpu.max": "250000 100000", "job/memory.max": 2**29, "job/task/cpu.max": "max 100000"},
+        ),
+        (
+            "3:cpu,cpuacct:/docker/id\n2:memory:/docker/id",
+            {
+                "cpu,cpuacct/cpu.cfs_quota_us": 300000,
+                "cpu,cpuacct/cpu.cfs_period_us": 100000,
+                "memory/memory.limit_in_bytes": 2**29,
+            },
+        ),
+    ],
+)
+def test_the_allocation_bounds_the_run_not_the_node(tmp_path, monkeypatch, own, files):
+    for name, content in {"own": own, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(str(content))
+    monkeypatch.setattr(resources, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    assert (resources.available_cpus(), resources.available_memory_mb()) == (3, 512)
