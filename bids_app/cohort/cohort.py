@@ -1,7 +1,7 @@
 """A cohort: who was scanned, and what each tool measured."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -45,6 +45,13 @@ class MeasureTable:
         """One measure, (rows,)."""
         return self.values[:, self.names.index(name)]
 
+    def take(self, rows: np.ndarray) -> "MeasureTable":
+        """These rows, in this order; an index of -1 gives a row with nothing measured."""
+        values = self.values.T.take(rows, axis=1).T  # each measure stays in one piece of memory
+        values[rows < 0] = np.nan
+        protocols = None if self.flow_protocols is None else np.where(rows < 0, "", self.flow_protocols[rows])
+        return replace(self, values=values, flow_protocols=protocols)
+
     @property
     def icv(self) -> np.ndarray | None:
         """Head size, (rows,), in the units of the volumes."""
@@ -69,6 +76,18 @@ class Scan:
     asl: str = ""
     months: float = float("nan")
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.participant, self.session
+
+    @property
+    def label(self) -> str:
+        """The name of the T1w scan, or else of the ASL scan, without folders and suffix."""
+        return (self.t1w or self.asl).rpartition("/")[2]
+
+    def left_out(self, reason: str) -> "Exclusion":
+        return Exclusion(self.participant, self.session, reason)
+
 
 @dataclass(frozen=True)
 class Visit:
@@ -87,6 +106,10 @@ class Exclusion:
     session: str
     reason: str
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.participant, self.session
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -96,7 +119,8 @@ class Cohort:
     known to be healthy). A covariate is a float array (NaN if missing) or, for a category such as ``sex``, ``site``
     or ``field_strength``, a string array (``""`` if missing). `constants` are the categories that everyone shares:
     nothing can be fitted to them, but norms remember them. `group_aliases` maps other spellings of a group, in lower
-    case, to its name. `notes` are findings that the user should read; `conflicts` forbid any statistics.
+    case, to its name. `same_as` maps an id to an earlier one that has the very same scan. `notes` are findings that
+    the user should read; `conflicts` forbid any statistics.
     """
 
     scans: tuple[Scan, ...]
@@ -107,6 +131,7 @@ class Cohort:
     constants: Mapping[str, np.ndarray] = field(default_factory=dict)
     visits: Mapping[str, tuple[Visit, ...]] = field(default_factory=dict)
     group_aliases: Mapping[str, str] = field(default_factory=dict)
+    same_as: Mapping[str, str] = field(default_factory=dict)
     excluded: tuple[Exclusion, ...] = ()
     notes: tuple[str, ...] = ()
     conflicts: tuple[str, ...] = ()
@@ -119,6 +144,13 @@ class Cohort:
         """The participant of each scan, such as ``sub-01``."""
         return np.array([scan.participant for scan in self.scans], str)
 
+    @cached_property
+    def individuals(self) -> np.ndarray:
+        """A number for the person of each scan. Two ids that share a scan share a number."""
+        return np.unique(
+            [self.same_as.get(scan.participant, scan.participant) for scan in self.scans], return_inverse=True
+        )[1]
+
     @property
     def is_control(self) -> np.ndarray:
         return self.groups == self.control if self.control else np.zeros(len(self), bool)
@@ -127,8 +159,13 @@ class Cohort:
         """Each person's earliest scan among the `usable` ones: the only scan of theirs that a fit may see."""
         rows = np.flatnonzero(usable)
         first = np.zeros(len(self), bool)
-        first[rows[np.unique(self.people[rows], return_index=True)[1]]] = True
+        first[rows[np.unique(self.individuals[rows], return_index=True)[1]]] = True
         return first
+
+    def adding(self, notes: Iterable[str] = (), excluded: Iterable[Exclusion] = ()) -> "Cohort":
+        """With more notes and exclusions, each listed once."""
+        notes, excluded = dict.fromkeys((*self.notes, *notes)), dict.fromkeys((*self.excluded, *excluded))
+        return replace(self, notes=tuple(notes), excluded=tuple(excluded))
 
     def find_group(self, name: str) -> str | None:
         """The group that a user means by `name`, in any letter case, by its code or its label."""

@@ -6,10 +6,12 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
-from bids_app.errors import DataError, MissingInputError
+from bids_app.dataset.files import require_file
+from bids_app.errors import DataError
 
 MAX_BYTES = 400_000_000  # of a text file, or of a workbook once unpacked
 HEADER_SEARCH_ROWS = 50
@@ -18,6 +20,7 @@ SEPARATORS = "\t;,"
 Row = tuple[int, list[str]]  # line number, cells
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """What is left of a name without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -25,11 +28,8 @@ def column_key(name: str) -> str:
 
 def sheet_rows(path: Path, key: Sequence[str]) -> Iterator[Row]:
     """The header, which is the fullest of the first rows that hold a name in `key`, and then each row below it."""
-    if not path.is_file():
-        advice = "Its link is broken: fetch it, as with `datalad get`." if path.is_symlink() else "Check the path."
-        raise MissingInputError(f"{path} is not a file. {advice}")
     try:
-        _check_size(path, path.stat().st_size)
+        _check_size(path, require_file(path).st_size)
         yield from _workbook_rows(path, key) if path.suffix.lower() == ".xlsx" else _text_rows(path, key)
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,6 +70,10 @@ class Table:
         """The rows picked by a mask or by indices."""
         return Table(self.path, self.columns, self.cells[rows], self.lines[rows])
 
+    def without(self, columns: Collection[str]) -> "Table":
+        kept = [index for index, column in enumerate(self.columns) if column not in columns]
+        return Table(self.path, tuple(self.columns[index] for index in kept), self.cells[:, kept], self.lines)
+
     def text(self, column: str) -> list[str]:
         """A column's cleaned cells; a missing value (empty, ``n/a``, ``NA``, ``#N/A``...) is ``""``."""
         cells = self._cells(column).tolist()
@@ -131,7 +135,7 @@ def read_table(path: Path, key: Sequence[str], *, full_rows: bool = False) -> Ta
     if width > MAX_COLUMNS:
         raise DataError(f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Keep those that you need.")
     body = _even_rows(path, rows, width, full_rows)
-    blocks = [np.empty((0, len(named)), _TEXT)]
+    blocks: list[np.ndarray] = [np.empty((0, len(named)), _TEXT)]
     lines: list[int] = []
     while block := list(islice(body, 1 + BLOCK_CELLS // width)):
         lines += [line for line, _ in block]

@@ -22,7 +22,7 @@ def adapt_norms(norms: Norms, cohort: Cohort, table: MeasureTable) -> tuple[Norm
 
     def predictor(family: Family, rows: Rows) -> Iterator[Predicted]:
         new = sites[family.scope]
-        own = lookup(cohort.people[new.controls.index], cohort.people[rows.index])
+        own = lookup(cohort.individuals[new.controls.index], cohort.individuals[rows.index])
         helped = own >= 0
         helped[helped] = new.controls.sites[own[helped]] == rows.sites[helped]
         others, controls = rows.take(np.flatnonzero(~helped)), rows.take(np.flatnonzero(helped))

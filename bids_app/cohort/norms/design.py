@@ -89,7 +89,7 @@ def choose_design(
 ) -> Design:
     """The richest design that `rows` controls with these covariates support; the `unfitted` are only described."""
     numeric = {
-        name: _describe(values[np.isfinite(values)], name == AGE, _curves(rows) if curved and name == AGE else 0)
+        name: _describe(values[np.isfinite(values)], name == AGE, _inner_knots(name, rows) if curved else 0)
         for name, values in covariates.items()
         if values.dtype.kind == "f" and np.isfinite(values).any()
     }
@@ -100,19 +100,24 @@ def choose_design(
     return Design(numeric, categories, terms, spread_terms)
 
 
-def _curves(rows: int) -> int:
-    return max(1, sum(rows >= needed for needed in CONTROLS_PER_CURVE))
+def _inner_knots(name: str, rows: int) -> int:
+    """Head size bends too, because the smallest and largest estimates of it are the likeliest to be wrong."""
+    if name == AGE:
+        return max(1, sum(rows >= needed for needed in CONTROLS_PER_CURVE))
+    return int(name == HEAD_SIZE and rows >= CONTROLS_PER_CURVE[1])
 
 
 def _describe(values: np.ndarray, is_age: bool, inner_knots: int) -> Numeric:
     mean, sd = float(values.mean()), float(values.std()) if np.ptp(values) else 1.0
-    step = 1.0 if is_age else sd / 2  # the range is rounded outwards, so that it is nobody's own value
+    step = 1.0 if is_age else sd / 2  # the range and the knots are rounded, so that they are nobody's own values
     low, high = float(np.floor(values.min() / step) * step), float(np.ceil(values.max() / step) * step)
     if not inner_knots or len(np.unique(values)) < 2 * (inner_knots + 2):
         return Numeric(mean, sd, low, high)
     # Quantiles alone would spend every knot on the commonest decade, and even steps on decades with nobody in them.
     quantiles = np.quantile(values, np.linspace(*KNOT_QUANTILES, inner_knots + 2))
-    knots = np.unique(np.round((quantiles + np.linspace(quantiles[0], quantiles[-1], len(quantiles))) / 2))
+    knots = (
+        np.unique(np.round((quantiles + np.linspace(quantiles[0], quantiles[-1], len(quantiles))) / 2 / step)) * step
+    )
     return Numeric(mean, sd, low, high, tuple(knots.tolist()) if len(knots) > 2 else ())
 
 

@@ -77,7 +77,7 @@ def _well_measured(cohort: Cohort, table: MeasureTable, scope: Scope, skipped: d
     if scope.per_head_size:  # a constant volume is not a constant share
         volumes = quartiles(rows.values * rows.divisor)
         varies &= ~np.isclose(volumes[:, 0], volumes[:, 1], rtol=1e-12, atol=0)
-    skipped.update(dict.fromkeys(names[enough & ~varies].tolist(), "the same value in most controls"))
+    skipped.update(dict.fromkeys(names[enough & ~varies].tolist(), "constant, or the same in most controls"))
     tiers = np.floor(2 * np.log2(len(rows) / np.maximum(counts, 1)))  # counts within a factor of 1.4
     size = max(1, FAMILY_VALUES // len(cohort))
     for tier in np.unique(tiers[varies]):

@@ -90,7 +90,7 @@ class Norms:
 
 def lookup(names: tuple[str, ...] | np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The index of each of `wanted` in `names`, or -1."""
-    places = {name: index for index, name in enumerate(names)}
+    places = {name: index for index, name in enumerate(np.asarray(names).tolist())}
     return np.array([places.get(name, -1) for name in wanted.tolist()], int)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bids_app.cohort.cohort import Cohort, MeasureTable
+from bids_app.cohort.cohort import Cohort, Kind, MeasureTable
 from bids_app.cohort.norms.design import AGE, HEAD_SIZE
 from bids_app.cohort.norms.fit import Recipe
 from bids_app.cohort.norms.model import Family, Norms, Rows, control_index, lookup, select_rows, usable_rows
@@ -40,11 +40,12 @@ class Scores:
     @property
     def cautions(self) -> list[str]:
         """Each scan's doubts, as text."""
-        texts = [""] * len(self.z)
-        for doubt, holds in self.doubts.items():
-            for row in np.flatnonzero(holds):
-                texts[row] += f"; {doubt}" if texts[row] else doubt
-        return texts
+        return [self.caution(row) for row in range(len(self.z))]
+
+    def caution(self, row: int, kind: Kind = "flow") -> str:
+        """One scan's doubts about its measures of one kind."""
+        doubts = (doubt for doubt, holds in self.doubts.items() if holds[row])
+        return "; ".join(doubt for doubt in doubts if kind == "flow" or doubt != OTHER_PROTOCOL)
 
 
 def score_new(norms: Norms, cohort: Cohort, table: MeasureTable) -> Scores:
@@ -57,7 +58,7 @@ def score_fitted(norms: Norms, cohort: Cohort, table: MeasureTable) -> Scores:
 
     def predictor(family: Family, rows: Rows) -> Iterator[Predicted]:
         controls = select_rows(cohort, table, family.scope, control_index(cohort, table, family.scope))
-        own = lookup(cohort.people[controls.index], cohort.people[rows.index])
+        own = lookup(cohort.individuals[controls.index], cohort.individuals[rows.index])
         others = rows.take(np.flatnonzero(own < 0))
         yield others, family.shape, family.predict(others)
         yield from _held_out(family, Recipe.of(norms.model, len(controls)), controls, rows, own)

@@ -1,0 +1,1 @@
+"""Each source of measures: our own results, FreeSurfer, and any table."""

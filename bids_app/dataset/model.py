@@ -1,0 +1,61 @@
+"""The JSON files of `group/model`: versioned, checked against damage, and only used on comparable measures."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bids_app import __version__
+from bids_app.dataset.files import plain, read_json, write_text
+from bids_app.errors import DataError
+
+FORMAT_VERSION = 1
+REMEDY = "Copy the model again, or repeat the group run that made it."
+
+
+def model_folder(reference: Path) -> Path:
+    """The model of `--reference`, which may also name the `group` or output folder above it."""
+    return next((path for path in (reference / "group" / "model", reference / "model") if path.is_dir()), reference)
+
+
+def write_model_json(path: Path, content: Mapping[str, Any]) -> None:
+    body = plain(content)
+    header = {"FormatVersion": FORMAT_VERSION, "Version": __version__, "SHA256": _checksum(body)}
+    write_text(path, json.dumps({**header, "Model": body}) + "\n")
+
+
+def read_model_json(path: Path) -> dict[str, Any]:
+    """What `write_model_json` was given. A file that was damaged or edited, or has another format, is refused."""
+    try:
+        saved = read_json(path)
+    except DataError as error:
+        raise DataError(f"The saved model {path} is corrupt: it is not valid JSON. {REMEDY}") from error
+    version = saved.get("FormatVersion")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise DataError(
+            f"The saved model {path} has the newer format {version}, and this morphoflow reads format "
+            f"{FORMAT_VERSION}. Upgrade morphoflow."
+        )
+    body = saved.get("Model")
+    if version != FORMAT_VERSION or not isinstance(body, dict) or saved.get("SHA256") != _checksum(body):
+        raise DataError(f"The saved model {path} is corrupt: its format version or its checksum is wrong. {REMEDY}")
+    return body
+
+
+def check_provenance(saved: Mapping[str, Any], current: Mapping[str, Any], path: Path) -> None:
+    """Refuse a model whose measures were made in another way, in any respect that both sides record."""
+    differences = [
+        f"{name} is {saved[name]} in the model, and {value} here"
+        for name, value in plain(current).items()
+        if saved.get(name, value) != value
+    ]
+    if differences:
+        raise DataError(
+            f"The saved model {path} was made from measures that are not comparable with these: "
+            f"{'; '.join(differences)}. Process the scans as the model's were, or fit a new model."
+        )
+
+
+def _checksum(body: Any) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

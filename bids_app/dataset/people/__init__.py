@@ -1,0 +1,1 @@
+"""The tables of people and sessions, as users keep them."""

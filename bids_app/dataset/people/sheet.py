@@ -1,0 +1,110 @@
+"""A table whose rows are people or sessions, with its JSON sidecar."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bids_app.dataset.files import read_json
+from bids_app.dataset.numbers import readings
+from bids_app.dataset.people.identifiers import Key, split_name, with_prefix
+from bids_app.dataset.sheets import column_key
+from bids_app.dataset.tables import Table, clean_text, read_table
+from bids_app.errors import DataError
+
+# `Measure:volume` and `lh.aparc.*` head the ids in the tables of FreeSurfer's asegstats2table and aparcstats2table.
+ID_COLUMNS = (
+    *("participant_id", "participant", "subject_id", "subject", "sub_id", "sub", "patient_id", "ptid", "id"),
+    *("Measure:volume", *(f"{side}.aparc.{what}" for side in ("lh", "rh") for what in ("volume", "thickness", "area"))),
+)
+SESSION_COLUMNS = ("session_id", "session", "ses")
+NOT_PEOPLE = re.compile(r"sub-(emptyroom|(grand )?totals?|sum|mean|average|median|std|stdev):?", re.IGNORECASE)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`keys` says whose each row is. `skipped` names the rows that were no person, such as a row of totals."""
+
+    table: Table
+    sidecar: Mapping[str, Any]
+    keys: list[Key]
+    skipped: tuple[str, ...] = ()
+
+    def about(self, column: str) -> Mapping[str, Any]:
+        """What the sidecar says of a column, by keys in lower case."""
+        for name, entry in self.sidecar.items():
+            if column_key(name) == column_key(column) and isinstance(entry, dict):
+                return {column_key(key): value for key, value in entry.items()}
+        return {}
+
+    def levels(self, column: str) -> dict[str, str]:
+        """The meaning of each code of a column."""
+        levels = self.about(column).get("levels")
+        if not isinstance(levels, dict):
+            return {}
+        meanings = (text.get("Description", "") if isinstance(text, dict) else text for text in levels.values())
+        return {clean_text(code): clean_text(str(text)) for code, text in zip(levels, meanings, strict=True)}
+
+    def find(self, *names: str) -> str | None:
+        """As `Table.find`, but also with a remark in brackets after the name, as in ``Age (years)``."""
+        bare = {column_key(re.sub(r"\s*[(\[].*", "", column)): column for column in reversed(self.table.columns)}
+        return self.table.find(*names) or next((bare[k] for k in map(column_key, names) if k in bare), None)
+
+    def respelt(self, spelling: Mapping[str, str]) -> "Sheet":
+        return replace(self, keys=[(spelling.get(p, p), spelling.get(s, s)) for p, s in self.keys])
+
+
+def read_sheet(path: Path, *, full_rows: bool = False) -> Sheet:
+    """A table with a participant in each row, and perhaps a session."""
+    table = read_table(path, ID_COLUMNS, full_rows=full_rows)
+    id_column = table.require(*ID_COLUMNS)
+    keys = [split_name(name) for name in table.text(id_column)]
+    if column := table.find(*SESSION_COLUMNS):
+        keys = [(p, with_prefix(name, "ses") or s) for (p, s), name in zip(keys, table.text(column), strict=True)]
+    for row, (person, _) in enumerate(keys):
+        if not person and any(readings(clean_text(cell)) for cell in table.cells[row].tolist()):  # not a row of units
+            raise table.fault(row, id_column, "this row has values but no id. Add the id, or remove the row")
+    people = [row for row, (person, _) in enumerate(keys) if person and not NOT_PEOPLE.fullmatch(person)]
+    if not people:
+        raise DataError(f"{path} has a header, but no row of a person.")
+    if len(people) == len(keys):
+        return Sheet(table, _sidecar(path.with_suffix(".json")), keys)
+    skipped = tuple(person for person, _ in keys if NOT_PEOPLE.fullmatch(person))
+    return Sheet(
+        table.select(np.array(people)), _sidecar(path.with_suffix(".json")), [keys[i] for i in people], skipped
+    )
+
+
+def read_sessions(path: Path) -> Sheet:
+    """One person's ``sub-X/sub-X_sessions.tsv``, whose sidecar may be inherited from the dataset's root."""
+    table = read_table(path, SESSION_COLUMNS)
+    sessions = table.text(table.require(*SESSION_COLUMNS))
+    named = np.flatnonzero([bool(name) for name in sessions])
+    keys = [(path.parent.name, with_prefix(sessions[row], "ses")) for row in named]
+    return Sheet(table.select(named), _sidecar(path.parents[1] / "sessions.json", path.with_suffix(".json")), keys)
+
+
+def gather(sheets: Iterable[Sheet], names: Sequence[str], read: Callable[[Sheet, str], Sequence[T]]) -> dict[Key, T]:
+    """The known values of one column; a later sheet overrides an earlier one, and no sheet may contradict itself."""
+    gathered: dict[Key, T] = {}
+    for sheet in sheets:
+        if column := sheet.find(*names):
+            found: dict[Key, T] = {}
+            for row, (key, value) in enumerate(zip(sheet.keys, read(sheet, column), strict=True)):
+                known = value != "" and value == value  # NaN differs from itself
+                if known and found.setdefault(key, value) != value:
+                    problem = f"{' '.join(filter(None, key))} also has a row with '{found[key]}'"
+                    raise sheet.table.fault(row, column, f"{problem}. Keep one row, or tell them apart by session_id")
+            gathered |= found
+    return gathered
+
+
+def _sidecar(*paths: Path) -> dict[str, Any]:
+    return {
+        key: value for path in paths if path.exists() or path.is_symlink() for key, value in read_json(path).items()
+    }

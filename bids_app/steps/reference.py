@@ -1,0 +1,86 @@
+"""A saved model, and whether it may score a cohort."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bids_app.cohort.cohort import Cohort, MeasureTable
+from bids_app.cohort.norms.design import HEAD_SIZE, SITE
+from bids_app.cohort.norms.model import Norms
+from bids_app.dataset.measures.own import HEAD_EXTENT
+from bids_app.dataset.model import check_provenance, model_folder
+from bids_app.dataset.saved_norms import NORMS_FILE, read_norms
+from bids_app.errors import DataError
+from bids_app.settings import Settings
+from bids_app.steps.cohort import load_cohort
+from bids_app.steps.sources import OWN
+
+TOOLS = {OWN: "morphoflow's own measures", "freesurfer": "--freesurfer-dir", "measures": "a table of --measures"}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The norms of each source, and the file that they came from."""
+
+    path: Path
+    norms: dict[str, Norms]
+
+    @classmethod
+    def read(cls, reference: Path) -> "Reference":
+        folder = model_folder(reference)
+        return cls(folder / NORMS_FILE, read_norms(folder))
+
+    def load_cohort(self, settings: Settings) -> Cohort:
+        """The cohort of a run, with the model's covariates."""
+        families = [family for norms in self.norms.values() for family in norms.families]
+        names = [name for family in families for name in (*family.design.numeric, *family.design.categories)]
+        names += [SITE] * (settings.adapt_site or any(family.sites != ("",) for family in families))
+        extent = self.norms[OWN].provenance.get(HEAD_EXTENT) if OWN in self.norms else None
+        return load_cohort(settings, extent, [name for name in dict.fromkeys(names) if name != HEAD_SIZE])
+
+    def of_source(self, source: str) -> Norms:
+        if source not in self.norms:
+            made_from = " and ".join(TOOLS.get(name, name) for name in self.norms)
+            raise DataError(
+                f"The saved model {self.path} was made from {made_from}, and cannot score another tool's: "
+                f"{TOOLS[source]}. Measure these scans with the model's tool, or fit a new model."
+            )
+        return self.norms[source]
+
+    def for_cohort(self, cohort: Cohort, source: str) -> Norms:
+        """The norms of a source, if its measures and the cohort's covariates mean what the model's did."""
+        norms, table = self.of_source(source), cohort.sources[source]
+        check_provenance(norms.provenance, table.provenance, self.path)
+        self._check_measures(norms, table)
+        for family in norms.families:
+            for name in set(family.design.terms) - {HEAD_SIZE}:
+                values = cohort.covariates[name]
+                if (values.dtype.kind == "f") != (name in family.design.numeric):
+                    kind = "a number" if name in family.design.numeric else "a category (give it Levels in the sidecar)"
+                    raise DataError(f"The saved model {self.path} needs the covariate '{name}' as {kind}.")
+            if "sex" in family.design.terms:
+                self._check_sexes({*cohort.covariates["sex"].tolist(), *family.design.categories["sex"].levels})
+        return norms
+
+    def _check_measures(self, norms: Norms, table: MeasureTable) -> None:
+        shares = {name for family in norms.families if family.scope.per_head_size for name in family.scope.measures}
+        if table.head_size is None and not shares.isdisjoint(table.names):
+            raise DataError(f"The saved model {self.path} needs a head size. Add a column icv or eTIV.")
+        units = {measure.name: measure.units for measure in norms.measures}
+        if units.keys().isdisjoint(set(table.names) - {table.head_size}):
+            raise DataError(
+                f"The saved model {self.path} has none of these measures, and was made from another tool's. "
+                f"It has: {', '.join(list(units)[:10])}."
+            )
+        for measure in table.measures:
+            if units.get(measure.name, measure.units) != measure.units:
+                raise DataError(
+                    f"The saved model {self.path} has {measure.name} in '{units[measure.name]}', and here it is in "
+                    f"'{measure.units}'. Convert the measures to the model's units."
+                )
+
+    def _check_sexes(self, levels: set[str]) -> None:
+        if codes := sorted(filter(str.isdigit, levels)):
+            raise DataError(
+                f"Sex is coded as {', '.join(codes)}, here or in the saved model {self.path}, and such codes differ "
+                'between cohorts. Write F and M, or give their "Levels" in participants.json.'
+            )
