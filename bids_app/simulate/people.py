@@ -138,5 +138,5 @@ def _healthy_flow(aged: float, random: np.random.Generator) -> np.ndarray:
 
 def by_structure(values: Mapping[str, float]) -> np.ndarray:
     """For each of `STRUCTURES`, the value under its name without the side, or else its lobe or its kind; or zero."""
-    keys = ((s.name.removeprefix("left_").removeprefix("right_"), s.lobe, s.kind) for s in STRUCTURES)
+    keys = ((s.name.removeprefix("left_").removeprefix("right_"), s.lobe or "", s.kind) for s in STRUCTURES)
     return np.array([next((values[key] for key in choices if key in values), 0.0) for choices in keys])

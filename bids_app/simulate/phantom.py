@@ -101,10 +101,11 @@ def _scalp_levels(template: Template, sharpened: np.ndarray) -> np.ndarray:
 
 
 def _inflow(labels: Volume) -> Volume:
-    """The curl-free flow that the ventricles swallow and white matter gives: other tissue moves and keeps its volume."""
+    """The curl-free flow from white matter into the ventricles. Other tissue moves with it and keeps its volume."""
     members = ((*both_sides("lateral_ventricle"), LABELS["third_ventricle"]), both_sides("cerebral_white_matter"))
     ventricles, white = (coarsen(labels.with_data(np.isin(labels.data, part)), FIELD_MM) for part in members)
-    divergence = white.data * (ventricles.data.sum() / white.data.sum()) - ventricles.data
+    core = ventricles.data**3  # what the blurred rim swallowed would swell the tissue around it instead
+    divergence = ventricles.data.sum() * (white.data / white.data.sum() - core / core.sum())
     *others, last = divergence.shape
     waves = np.meshgrid(*(np.fft.fftfreq(n, FIELD_MM) for n in others), np.fft.rfftfreq(last, FIELD_MM), indexing="ij")
     potential = np.fft.rfftn(divergence) / -np.maximum(sum((2 * np.pi * wave) ** 2 for wave in waves), 1e-12)
