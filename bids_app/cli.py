@@ -75,7 +75,8 @@ def parse_settings(argv: Sequence[str] | None = None) -> Settings:
     given["participant_label"] = _labels(given.get("participant_label", ()), "sub-")
     given["session_label"] = _labels(given.get("session_label", ()), "ses-")
     given |= {field: options.path(given[field]) for field in ("bids_dir", "output_dir")}
-    return Settings(**{key: tuple(dict.fromkeys(v)) if isinstance(v, list) else v for key, v in given.items()})
+    given |= {key: tuple(dict.fromkeys(values)) for key, values in given.items() if isinstance(values, list)}
+    return Settings(**given)
 
 
 def build_parser() -> Parser:

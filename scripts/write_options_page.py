@@ -35,7 +35,8 @@ when it is processed, so a fault in a file that the run does not use never stops
 
 | Option | Meaning |
 |---|---|
-| `--input-dataset DIR`, `--output-location DIR`, `--analysis-level LEVEL` | The three arguments. The levels `subject` and `dataset` are `participant` and `group`. |
+| `--input-dataset DIR`, `--output-location DIR`, `--analysis-level LEVEL` | The three arguments. |
+| `subject`, `dataset` | The levels `participant` and `group`. |
 | `--bids-exec-spec` | Print the Boutiques descriptor. |
 | `--invocation FILE` | Take all options from a Boutiques invocation. |
 

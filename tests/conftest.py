@@ -1,11 +1,14 @@
 """Fixtures for all tests."""
 
 import os
+import subprocess
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.datasets import BIN, morphoflow
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -28,3 +31,14 @@ def restored_environment():
     """The command sets thread limits in the environment, which Numba refuses to see change once it has started."""
     with mock.patch.dict(os.environ):
         yield
+
+
+@pytest.fixture(scope="session")
+def processed_study(tmp_path_factory):
+    """`bids/`, two simulated people with T1w and ASL scans, and `out/`, their results. Copy it before changing it."""
+    root = tmp_path_factory.mktemp("étude 1")
+    simulate = [BIN / "morphoflow-simulate", root / "bids", "--controls", "1", "--patients", "1", "--voxel-mm", "2.4"]
+    subprocess.run(simulate, check=True, capture_output=True)
+    run = morphoflow(root / "bids", root / "out", "participant")
+    assert run.returncode == 0, run.stderr
+    return root

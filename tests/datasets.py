@@ -1,5 +1,6 @@
 """Small BIDS datasets for tests, and ways to run the command on them."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -48,7 +49,7 @@ def wait_until(condition, seconds=300):
     return value
 
 
-def results(output_dir):
-    """The bytes of every scan's outputs, by name. Locks are no outputs."""
-    paths = (path for path in output_dir.glob("sub-*/**/*") if path.is_file() and path.suffix != ".lock")
-    return {path.name: path.read_bytes() for path in paths}
+def results(output_dir, datatype="[ap]*"):
+    """A hash of each of the scans' outputs, by its path. Locks are no outputs."""
+    paths = (path for path in output_dir.glob(f"sub-*/{datatype}/*") if path.suffix != ".lock")
+    return {str(path.relative_to(output_dir)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}

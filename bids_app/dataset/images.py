@@ -23,7 +23,15 @@ GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
 )
-_DAMAGE = (EOFError, OSError, ValueError, OverflowError, isal_zlib.error, HeaderDataError, WrapStructError)
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    OSError,
+    ValueError,
+    OverflowError,
+    isal_zlib.error,
+    HeaderDataError,
+    WrapStructError,
+)
 
 
 def read_header(path: Path) -> Header:

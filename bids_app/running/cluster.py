@@ -5,11 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from bids_app import __version__
-from bids_app.errors import UsageError
+from bids_app.errors import MorphoflowError, UsageError
 from bids_app.running.logs import start_logging
+from bids_app.running.processes import WorkerKilledError
 
 Result = TypeVar("Result")
 
@@ -18,6 +20,10 @@ CONNECT_SECONDS = 10
 log = logging.getLogger(__name__)
 # A Dask worker runs its tasks on threads, and neither Numba's own thread pool nor Matplotlib may be shared so.
 _one_task_at_a_time = threading.Lock()
+
+
+class ClusterLostError(MorphoflowError):
+    exit_code = WorkerKilledError.exit_code
 
 
 @contextmanager
@@ -33,15 +39,33 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     with client:
         log.info("Dask at %s has %d workers; tasks wait until there is one", address, len(client.nthreads()))
         # Tasks write files, so Dask must not answer one from memory.
-        yield _Guarded(client.get_executor(pure=False))
+        yield _Cluster(client.get_executor(pure=False))
 
 
-class _Guarded(Executor):
+class _Cluster(Executor):
+    """Dask's own executor, with its ways of failing told as ours."""
+
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
 
     def submit(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        return self._executor.submit(_on_worker, __version__, function, *args, **kwargs)
+        ours: Future[Result] = Future()
+        theirs = self._executor.submit(_on_worker, __version__, function, *args, **kwargs)
+        theirs.add_done_callback(partial(_pass_on, ours))
+        return ours
+
+
+def _pass_on(ours: Future[Result], theirs: Future[Result]) -> None:
+    from distributed import KilledWorker
+
+    if theirs.cancelled():
+        ours.set_exception(ClusterLostError("The Dask scheduler went away. Run the same command again."))
+    elif isinstance(error := theirs.exception(), KilledWorker):  # only after Dask has tried other workers
+        ours.set_exception(WorkerKilledError())
+    elif error:
+        ours.set_exception(error)
+    else:
+        ours.set_result(theirs.result())
 
 
 def _on_worker(version: str, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:

@@ -156,7 +156,7 @@ def test_asl_takes_the_nearest_t1w_by_session_order(tmp_path, t1ws, asl, expecte
 
 def test_acquisition_times_come_before_session_order(tmp_path):
     files = {
-        "sub-a/sub-a_sessions.tsv": "session_id\tacq_time\nses-1\t2015-01-01\nses-2\tn/a\nses-3\t2020-02-01T10:00:00Z\n",
+        "sub-a/sub-a_sessions.tsv": "session_id\tacq_time\nses-1\t2015-01-01\nses-2\tn/a\nses-3\t2020-02-01T10:00Z\n",
         "sub-a/ses-2/sub-a_ses-2_scans.tsv": "filename\tacq_time\nperf/sub-a_ses-2_asl.nii\t2020-01-01T09:00:00\n",
     }
     assert paired(tmp_path, "13", 2, files) == "3"

@@ -115,7 +115,7 @@ def test_a_failure_leaves_only_its_reason_and_spares_the_scans_beside_it(job):
     record_failure(job, "Bad.")
     record = read_record(job.prefix)
     assert (record.status, record.reasons, record.complete, job.is_done()) == ("fail", ["Bad."], False, False)
-    assert [name for name in results(job.scan.root / "out") if "run-2" not in name] == ["sub-01_qc.json"]
+    assert [name for name in results(job.scan.root / "out") if "run-2" not in name] == ["sub-01/anat/sub-01_qc.json"]
     assert neighbour.is_done()
 
 

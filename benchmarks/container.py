@@ -1,0 +1,49 @@
+"""A fresh container beside the native command, on one head and one thread; and what each CPU target costs.
+
+python benchmarks/container.py IMAGE.sif ../shared/data/ds000011 01 [--targets]
+
+`scripts/check_image.sh` builds the image. `--targets` compiles all kernels twice more, which takes minutes.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+NATIVE = str(Path(sys.executable).parent / "morphoflow")
+TARGETS = {"x86-64-v3": "AVX2, as in the image", "generic": "SSE2 alone"}
+
+
+def seconds(command: list[str], **variables: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, env={**os.environ, **variables})
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("image", "bids_dir", "label"):
+        parser.add_argument(name)
+    parser.add_argument("--targets", action="store_true")
+    arguments = parser.parse_args()
+    options = ["participant", "--participant-label", arguments.label, "--nprocs", "1", "--force"]
+    with tempfile.TemporaryDirectory() as out:
+        native = [NATIVE, arguments.bids_dir, out, *options]
+        mounts = f"{Path(arguments.bids_dir).resolve()}:/bids:ro,{out}:/out"
+        apptainer = ["apptainer", "run", "--no-privs", "--containall", "--bind", mounts, arguments.image]
+        times = {"Native, compiled for this CPU": min(seconds(native) for _ in range(2))}
+        times["Apptainer, first run"] = seconds([*apptainer, "/bids", "/out", *options])
+        for target, meaning in TARGETS.items() if arguments.targets else ():
+            variables = {"NUMBA_CPU_NAME": target, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": f"{out}/.{target}"}
+            times[f"Native, `{target}`, compiling"] = seconds(native, **variables)
+            times[f"Native, `{target}` ({meaning})"] = seconds(native, **variables)
+    base = next(iter(times.values()))
+    print("| Run | Seconds | Against native |\n|---|---|---|")
+    print(*(f"| {name} | {value:.1f} | {value / base:.2f} |" for name, value in times.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
