@@ -11,7 +11,6 @@ from bids_app.steps.cohort import load_cohort
 from bids_app.steps.cohort_tables import report_findings, start_outputs
 from bids_app.steps.norms import run_norms, with_findings
 from bids_app.steps.reference import Reference
-from bids_app.steps.reports import write_group_report
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +31,8 @@ def run_group(settings: Settings) -> None:
         classification = run_classification(cohort, settings)
     if not settings.no_report:
         with _collecting(faults):
+            from bids_app.steps.reports import write_group_report
+
             write_group_report(cohort, norms, classification, settings, [describe(fault) for fault in faults])
 
     for fault in faults[1:]:

@@ -13,7 +13,7 @@ from bids_app.cohort.norms.design import AGE, MIN_PER_LEVEL
 from bids_app.cohort.norms.fit import MIN_CONTROLS, MIN_FLEXIBLE_CONTROLS, fit_norms
 from bids_app.cohort.norms.intervals import Curves, age_curves, centile_values
 from bids_app.cohort.norms.model import ModelName, Norms
-from bids_app.cohort.norms.scoring import OTHER_PROTOCOL, Scores, score_fitted, score_new
+from bids_app.cohort.norms.scoring import OTHER_PROTOCOL, Scores, score_fitted, score_new, unfitted_values
 from bids_app.dataset.group_tables import write_detection, write_scores
 from bids_app.dataset.saved_norms import write_norms
 from bids_app.errors import DataError, UsageError
@@ -68,7 +68,7 @@ def score_cohort(
     for source, table in cohort.sources.items():
         if reference is None:
             norms = fit_norms(cohort, table, model)
-            scores, notes = score_fitted(norms, cohort, table), list(_fit_notes(norms))
+            scores, notes = score_fitted(norms, cohort, table), list(_fit_notes(norms, cohort, table))
         elif adapt:
             norms, scores, notes = _adapt(reference.for_cohort(cohort, source), cohort, table)
         else:
@@ -109,9 +109,11 @@ def _adapt(norms: Norms, cohort: Cohort, table: MeasureTable) -> tuple[Norms, Sc
     return adapted, scores, [f"The norms were adapted to: {', '.join(site or 'this site' for site in sorted(sites))}."]
 
 
-def _fit_notes(norms: Norms) -> Iterator[str]:
+def _fit_notes(norms: Norms, cohort: Cohort, table: MeasureTable) -> Iterator[str]:
     for reason in dict.fromkeys(norms.skipped.values()):
         yield f"No norms ({reason}) for: {', '.join(name for name, why in norms.skipped.items() if why == reason)}."
+    if extreme := [f"{person} {measure}" for person, measure in sorted(unfitted_values(norms, cohort, table))]:
+        yield f"These values of controls are so extreme that they are scored, but not fitted: {', '.join(extreme)}."
     if not norms.families:
         return
     family = max(norms.families, key=lambda family: (family.controls, len(family.scope.measures)))

@@ -66,6 +66,14 @@ def score_fitted(norms: Norms, cohort: Cohort, table: MeasureTable) -> Scores:
     return score_with(norms, cohort, table, predictor)
 
 
+def unfitted_values(norms: Norms, cohort: Cohort, table: MeasureTable) -> Iterator[tuple[str, str]]:
+    """The control and the measure of each value that lay outside the fences, and so was kept out of the fit."""
+    for family in norms.families:
+        rows = select_rows(cohort, table, family.scope, control_index(cohort, table, family.scope))
+        outside = np.isfinite(rows.values) & ~family.shape.inside(family.shape.transform(rows.values))
+        yield from ((cohort.people[rows.index[row]], family.scope.measures[at]) for at, row in np.argwhere(outside))
+
+
 def _held_out(family: Family, recipe: Recipe, controls: Rows, rows: Rows, own: np.ndarray) -> Iterator[Predicted]:
     """The shape comes from the folds without the person, and the regression from every control but the person."""
     design = family.design

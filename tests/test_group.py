@@ -1,0 +1,212 @@
+import json
+import random
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bids_app import group
+from bids_app.dataset.measures.freesurfer import read_freesurfer
+from bids_app.dataset.model import write_model_json
+from bids_app.errors import DataError, MorphoflowError, UsageError
+from bids_app.group import run_group
+from bids_app.steps.cohort import load_cohort
+from bids_app.steps.norms import score_cohort
+from bids_app.steps.scoring import check_reference, score_participant
+from tests.cohorts import PCASL, healthy, process, processed_cohort, read, settings_for
+from tests.dataset.measures.test_freesurfer import aseg
+from tests.datasets import make_dataset, morphoflow
+
+
+def run_table(folder, table, **options):
+    root = make_dataset(folder / "bids", {"table.tsv": table.to_csv(sep="\t", index=False)})
+    run_group(settings_for(folder, measures=root / "table.tsv", **options))
+    return folder / "out" / "group" / "model"
+
+
+@pytest.fixture(scope="module")
+def own_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reference")
+    processed_cohort(folder, healthy(12), asl=True)
+    run_group(settings_for(folder))
+    return folder / "out" / "group" / "model"
+
+
+def test_the_command_on_a_table_alone(tmp_path):
+    table = healthy(30).rename(columns={"ventricles": "=ventricles"})
+    table.loc[0, "age"] = np.nan
+    root = make_dataset(tmp_path / "bids", {"t.csv": table.to_csv(sep=";", decimal=",", index=False)})
+    result = morphoflow(root, tmp_path / "out", "group", "--measures", root / "t.csv", "--no-report")
+    assert result.returncode == 0, result.stderr
+    names = ["icv", "hippocampus", "'=ventricles"]
+    assert list(read(tmp_path, "measures")) == ["participant_id", "session_id", "group", "age", "sex", *names]
+    assert list(read(tmp_path, "zscores"))[:5] == ["participant_id", "session_id", *names]
+    assert len(read(tmp_path, "centiles")) == 29
+    assert read(tmp_path, "excluded")[["participant_id", "reason"]].to_numpy().tolist() == [["sub-0x00000", "no age"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [({"age": np.nan}, DataError), ({"group": ["CN"] + ["AD"] * 19}, DataError), ({"group": 1}, UsageError)],
+)
+def test_a_run_without_norms_writes_measures_and_leaves_nothing_stale(tmp_path, change, error):
+    model = run_table(tmp_path, healthy(30))
+    with pytest.raises(error):
+        run_table(tmp_path, healthy(20).assign(**change))
+    assert len(read(tmp_path, "measures")) == 20
+    assert not (model / "norms.json").exists()
+    assert not (model.parent / "zscores.tsv").exists()
+
+
+def test_norms_survive_a_fault_of_the_classifiers(tmp_path, monkeypatch):
+    monkeypatch.setattr(group, "run_classification", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run_table(tmp_path, healthy(20))
+    assert len(read(tmp_path, "zscores")) == 20
+    assert (tmp_path / "out/group/model/norms.json").exists()
+
+
+def test_two_sources_keep_their_columns_apart(tmp_path):
+    people = healthy(8)
+    processed_cohort(tmp_path, people)
+    run_table(tmp_path, people[["participant_id", "icv", "hippocampus"]][::-1])
+    z = read(tmp_path, "zscores")
+    np.testing.assert_allclose(z.measures_hippocampus, z.hippocampus, atol=1e-4)
+
+
+def test_a_new_cohort_is_scored_and_nobody_is_assumed_healthy(tmp_path):
+    model = run_table(tmp_path / "a", healthy(200, sites=4, site_sd=0.03))
+    new = healthy(30, 1).assign(site="new", hippocampus=lambda d: d.hippocampus * 0.8)
+    run_table(tmp_path, new.drop(columns="group"), reference=model)
+    assert read(tmp_path, "measures").group.isna().all()
+    assert read(tmp_path, "zscores").hippocampus.mean() < -2
+    assert read(tmp_path, "zscores").unseen_site.all()
+    assert read(tmp_path, "flags").flagged.str.contains("hippocampus").mean() > 0.8
+    adapted = run_table(tmp_path, new, reference=model, adapt_site=True, control="CN")
+    assert abs(read(tmp_path, "zscores").hippocampus.mean()) < 0.2
+    run_table(tmp_path / "b", new[:1], reference=adapted)
+    assert not read(tmp_path / "b", "zscores").unseen_site.any()
+    with pytest.raises(UsageError, match="would overwrite"):
+        run_table(tmp_path, new, reference=adapted, adapt_site=True, control="CN")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d.assign(icv=d.icv * 1000), "in 'mL', and here it is in 'mm"),
+        (lambda d: d.drop(columns="icv"), "needs a head size"),
+        (lambda d: d.rename(columns={"hippocampus": "a", "ventricles": "b"}), "none of these measures"),
+        (lambda d: d.assign(sex=1), "Sex is coded as 1"),
+    ],
+)
+def test_measures_that_mean_something_else_are_refused(tmp_path, change, message):
+    model = run_table(tmp_path / "a", healthy(60))
+    with pytest.raises(DataError, match=message):
+        run_table(tmp_path, change(healthy(3, 1)), reference=model)
+
+
+def test_another_tools_model_or_other_settings_are_refused(tmp_path, own_model):
+    with pytest.raises(DataError, match="another tool"):
+        run_table(tmp_path, healthy(3), reference=own_model)
+    with pytest.raises(DataError, match="bias is polynomial in the model, and n4 here"):
+        check_reference(settings_for(tmp_path, "participant", reference=own_model, bias="n4"))
+    process(tmp_path, "sub-1", {"icv": 1500, "hippocampus": 8}, SkullStripped=True)
+    with pytest.raises(DataError, match="whole-head scans in the model, and skull-stripped"):
+        run_group(settings_for(tmp_path, reference=own_model))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:500], "corrupt"),
+        (lambda text: text.replace('"controls": 12', '"controls": 13'), "corrupt"),
+        (lambda text: json.dumps(json.loads(text) | {"FormatVersion": 2}), "newer format 2"),
+        (None, "parts of it are missing"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused_by_name(tmp_path, own_model, damage, message):
+    if damage:
+        (tmp_path / "norms.json").write_text(damage((own_model / "norms.json").read_text()))
+    else:
+        write_model_json(tmp_path / "norms.json", {"morphoflow": {}})
+    with pytest.raises(DataError, match=rf"norms\.json.*{message}"):
+        check_reference(settings_for(tmp_path, "participant", reference=tmp_path))
+
+
+@pytest.mark.parametrize("delay", [1.8, 2.5])
+def test_one_patient_is_scored_and_flow_only_within_a_protocol(tmp_path, own_model, delay):
+    process(tmp_path, "sub-1", {"icv": 1500, "hippocampus": 4})
+    process(tmp_path, "sub-1", {"total_gm": 70}, asl=True, Acquisition=PCASL | {"PostLabelingDelay": [delay]})
+    settings = settings_for(tmp_path, "participant", reference=own_model)
+    with pytest.raises(DataError, match="age"):
+        score_participant(settings, "1")
+    make_dataset(tmp_path / "bids", {"participants.tsv": "participant_id\tage\tsite\nsub-1\t60\ts0\n"})
+    score_participant(settings, "1")
+    volumes, flows = (
+        pd.read_csv(tmp_path / f"out/sub-1/{kind}/sub-1_zscores.tsv", sep="\t", index_col="name")
+        for kind in ("anat", "perf")
+    )
+    assert volumes.flag.tolist() == ["normal", "low"]
+    assert volumes.expected.hippocampus == pytest.approx(8 * (1 - 0.2 * (40 / 70) ** 2), rel=0.1)
+    assert volumes.caution.isna().all()
+    assert flows.z.isna().all() == (delay != 1.8) == ("protocol" in str(flows.caution.iloc[0]))
+
+
+def mutate(text, rng):
+    pieces = [
+        "\t",
+        "\n",
+        '"',
+        ",",
+        ";",
+        "\0",
+        "-",
+        "n/a",
+        "1e999",
+        "é",
+        "#",
+        "sub-",
+        "9" * 400,
+        "²",
+        " ",
+        "",
+        "{",
+        "[]",
+    ]
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(text))
+        text = text[:at] + rng.choice(pieces) + text[at + rng.choice([0, 1, 1, 6]) :]
+    return text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "name", ["participants.tsv", "sub-0x00001/sub-0x00001_sessions.tsv", "m.tsv", "x.tsv", "m.json"]
+)
+def test_fuzzed_tables_give_scores_or_a_message(tmp_path, name):
+    table, rng = healthy(7).round(2), random.Random(0)
+    files = {
+        "participants.tsv": table.iloc[:, :5].to_csv(sep="\t", index=False),
+        "sub-0x00001/sub-0x00001_sessions.tsv": "session_id\tage\tgroup\tacq_time\nses-1\t60\tCN\t2020-01-01\nses-2\t61\tAD\t2021-01-01\n",
+        "m.tsv": table.drop(columns=table.columns[1:5]).to_csv(sep="\t", index=False),
+        "m.json": '{"icv": {"Units": "mL"}, "ventricles": {"Abnormal": "high", "Levels": {"1": "a"}}}',
+        "x.tsv": "participant_id\tmodality\treason\nsub-0x00002\tT1w\tmotion\n",
+    }
+    root, outcomes = make_dataset(tmp_path / "bids", files), set()
+    for _ in range(100):
+        (root / name).write_text(mutate(files[name], rng))
+        with suppress(MorphoflowError):
+            cohort = load_cohort(settings_for(tmp_path, measures=root / "m.tsv", exclude=root / "x.tsv"))
+            outcomes.add(np.isinf(score_cohort(cohort, None)["measures"].scores.z).any())
+    assert outcomes == {False}
+
+
+def test_fuzzed_freesurfer_statistics_give_volumes_or_a_message(tmp_path):
+    rng, read_some = random.Random(0), False
+    for _ in range(200):
+        make_dataset(tmp_path, {"1/stats/aseg.stats": mutate(aseg([17, 53, 4]), rng)})
+        with suppress(MorphoflowError):
+            assert not np.isinf(read_freesurfer(tmp_path).table.values).any()
+            read_some = True
+    assert read_some
