@@ -137,10 +137,11 @@ def _delays_and_boluses(sidecar: Sidecar, used: np.ndarray, cautions: list[str])
     if boluses[used].min() < SHORTEST_TIME_S:
         raise sidecar.fault(name, f"is {boluses[used].min():g} for a labelled volume. Give its length in seconds")
     repetitions = sidecar.seconds("RepetitionTimePreparation", LONGEST_REPETITION_S, len(used))
-    if len(repetitions) and (used & (repetitions > 0) & (needed > repetitions + SHORTEST_TIME_S)).any():
-        cautions.append(
-            f"PostLabelingDelay and {name} do not fit within RepetitionTimePreparation, so one of the three is wrong."
-        )
+    longest = repetitions[used].max() + SHORTEST_TIME_S if len(repetitions) and repetitions[used].any() else np.inf
+    if delays[used].max() > longest:
+        raise sidecar.fault("PostLabelingDelay", "is longer than RepetitionTimePreparation. Correct the wrong one")
+    if needed[used].max() > longest:  # converters disagree on what the repetition time includes
+        cautions.append(f"PostLabelingDelay and {name} together exceed RepetitionTimePreparation. Check all three.")
     return np.column_stack([delays, boluses])
 
 

@@ -13,6 +13,7 @@ from bids_app.errors import DataError
 
 Choice = TypeVar("Choice", bound=str)
 SHOWN_CHARACTERS = 60
+_BLANK = ("None", "", "n/a", "[]")
 
 
 class Sidecar:
@@ -20,7 +21,7 @@ class Sidecar:
 
     def __init__(self, path: Path, metadata: Mapping[str, Any]) -> None:
         self.path = path
-        self._stated = {name: value for name, value in metadata.items() if value not in (None, "", "n/a", [])}
+        self._stated = {name: value for name, value in metadata.items() if str(value) not in _BLANK}
         self._by_key = {column_key(name): value for name, value in self._stated.items()}
 
     def get(self, name: str) -> Any:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bids_app.imaging.resample import blur_to, coarsen, resample
+from bids_app.imaging.filters import smooth, smooth_within
+from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix
 from bids_app.perfusion.masks import head_mask, widened
@@ -17,7 +18,11 @@ SEARCH_LEVELS_MM = (8.0, 4.0)
 START_DEGREES = 20.0
 START_HEIGHTS_MM = (0.0, 25.0)  # of the scan's centre above the brain's: a thin slab usually leaves out the base
 WHITE_TO_GREY_FLOW = 0.35
-CLEARLY_BETTER = 0.02  # the gain in correlation for which the perfusion image's own fit is preferred
+SHADING_MM = 20.0  # the Gaussian SD of what counts as shading
+VOXEL_BLUR = 0.5  # the Gaussian SD, in voxels, of averaging over a voxel and then interpolating between voxels
+# The perfusion image's fit is kept if the share of its variance that the tissues leave unexplained is
+CLEARLY_BETTER = 0.985  # at most this times that of the other fit,
+CLEAR_PERFUSION = 0.4  # or so small that it shows the cortex more sharply than M0 does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +46,6 @@ class Alignment:
     matrix: np.ndarray  # maps points of the ASL scan to the head's space
     score: float  # the correlation, within the brain, of the perfusion image with the flow that the tissues predict
     overlap: float  # of the brain in the field of view, the share that lies on signal
-    by_perfusion: bool  # whether the perfusion image gave the better fit
 
 
 def align_contrasts(fixed: Volume, moving: Volume, start: np.ndarray) -> np.ndarray:
@@ -68,25 +72,33 @@ def align_to_head(reference: Volume, perfusion: Volume, head: Head) -> Alignment
     mask = widened(signal, reference.grid.spacing, MARGIN_MM)
     targets = _centre(cavity.data > 0.5, cavity.affine) + np.outer(START_HEIGHTS_MM, (0, 0, 1))
     starts = [np.eye(4), *pose_starts(_centre(signal, reference.affine), targets, START_DEGREES)]
+    reference, perfusion = _flattened(reference, signal), _flattened(perfusion, signal)
     by_reference = register_linear(reference, brain, model, mask, starts, SEARCH_LEVELS_MM).matrix
+    expected = smooth(_flattened(expected, cavity.data > 0.5), VOXEL_BLUR * float(perfusion.grid.spacing.min()))
     by_perfusion = register_linear(perfusion, expected, model, mask, [by_reference, *starts], SEARCH_LEVELS_MM).matrix
-    expected = blur_to(expected, float(perfusion.grid.spacing.mean()))
-    first, second = (
-        Alignment(matrix, *_scores(matrix, perfusion, signal, expected, cavity), matrix is by_perfusion)
-        for matrix in (by_reference, by_perfusion)
-    )
-    return second if second.score > first.score + CLEARLY_BETTER else first
+
+    matrices = (by_reference, by_perfusion)
+    predictions = [resample(expected, perfusion.grid, Transform(matrix)).data for matrix in matrices]
+    insides = [resample(cavity, perfusion.grid, Transform(matrix)).data > 0.5 for matrix in matrices]
+    first, second = (1 - _correlation(p, perfusion.data, insides[0] | insides[1]) ** 2 for p in predictions)
+    best = int(second < CLEARLY_BETTER * first or second < CLEAR_PERFUSION)
+    seen = signal & insides[best]
+    score = _correlation(predictions[best], perfusion.data, seen)
+    return Alignment(matrices[best], score, float(seen.sum() / max(insides[best].sum(), 1)))
+
+
+def _flattened(image: Volume, mask: np.ndarray) -> Volume:
+    """`image` without the shading of the coil, the slices' delays or a whole lobe's flow, which would pull the fit."""
+    level = smooth_within(image.with_data(np.abs(image.data)), mask.astype(np.float32), SHADING_MM).data
+    return image.with_data(image.data / np.maximum(level, 0.2 * level.max() or 1))
 
 
 def _centre(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return apply_matrix(affine, np.argwhere(mask).mean(axis=0))
 
 
-def _scores(
-    matrix: np.ndarray, perfusion: Volume, signal: np.ndarray, expected: Volume, cavity: Volume
-) -> tuple[float, float]:
-    predicted, inside = (resample(image, perfusion.grid, Transform(matrix)).data for image in (expected, cavity))
-    inside = inside > 0.5
-    if not inside.any() or not predicted[inside].std() * perfusion.data[inside].std():
-        return 0.0, float(signal[inside].mean()) if inside.any() else 0.0
-    return abs(float(np.corrcoef(predicted[inside], perfusion.data[inside])[0, 1])), float(signal[inside].mean())
+def _correlation(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
+    """Without its sign, so that swapped labels do not also look like a bad fit."""
+    if not mask.any() or not first[mask].std() * second[mask].std():
+        return 0.0
+    return abs(float(np.corrcoef(first[mask], second[mask])[0, 1]))

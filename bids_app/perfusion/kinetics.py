@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 FLOW_UNITS = 6000.0  # mL/100 g/min in one mL/g/s
 EARLIEST_ARRIVAL_S = 0.2
-LATEST_ARRIVAL_S = 2.5  # or the longest delay, when that is later
+LATEST_ARRIVAL_S = 2.5  # or the second longest delay, when that is later
 ARRIVAL_STEP_S = 0.01
 SHORTEST_INFLOW_S = 0.4  # of label seen by the last sample; with less, the fit turns noise into huge flow
 _BLOCK_VOXELS = 2048  # keeps a block's table of fits in the processor's cache
@@ -75,7 +75,7 @@ def _candidate_arrivals(delays: np.ndarray, boluses: np.ndarray, model: KineticM
     """Return the transit times that these timings can tell apart."""
     since_labelling = delays if model.pulsed else delays + boluses
     all_arrived = (since_labelling - boluses).min()  # every earlier arrival gives the same curve
-    latest = min(max(LATEST_ARRIVAL_S, delays.max()), since_labelling.max() - SHORTEST_INFLOW_S)
+    latest = min(max(LATEST_ARRIVAL_S, np.sort(delays)[-2]), since_labelling.max() - SHORTEST_INFLOW_S)
     earliest = max(min(max(EARLIEST_ARRIVAL_S, all_arrived), latest), 0.0)
     steps = np.arange(np.floor(earliest / ARRIVAL_STEP_S + 1e-6), max(latest, earliest) / ARRIVAL_STEP_S + 0.5)
     return steps * ARRIVAL_STEP_S

@@ -5,6 +5,7 @@ alternates from volume to volume, and is removed (Wang 2012). Each delay, and M0
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -39,8 +40,7 @@ class Motion:
     @property
     def framewise_mm(self) -> np.ndarray:
         """From each volume to the next."""
-        poses = list(self.poses.values())
-        return np.array([distance_mm(*pair, self.centre) for pair in zip(poses, poses[1:], strict=False)])
+        return np.array([distance_mm(*pair, self.centre) for pair in pairwise(self.poses.values())])
 
 
 def volume_at(series: Volume, index: int) -> Volume:

@@ -16,8 +16,8 @@ SAMPLE_SPACING_MM = 1.4  # between the points that are averaged within an ASL vo
 NEIGHBOURS = 27
 LEAST_FRACTION = 0.1  # of a tissue in a voxel that gets a value for it
 LEAST_EVIDENCE = 0.25  # in pure voxels; at this, an estimate has twice the noise of one pure voxel
-FLOW_RIDGE = 1e-3  # in pure voxels: lets a tissue that is absent drop out of the equations
-M0_RIDGE = 0.05  # in pure voxels: draws the M0 of a barely present tissue to the neighbourhood's
+RIDGE = 1e-3  # in pure voxels: lets a tissue that is absent drop out of the equations
+M0_SPREAD = 0.4  # the SD of the tissues' M0 about the neighbourhood's, as a share of it
 M0_RANGE = (0.5, 2.0)  # of a tissue's M0, over the neighbourhood's
 WHOLLY_INSIDE = 0.9  # the rest of a voxel is skull or scalp, whose M0 is not modelled
 
@@ -82,8 +82,8 @@ def tissue_flows(flow: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     NaN where the voxel has no flow or too little of the tissue, or its neighbours cannot tell the tissues apart.
     """
     known = np.isfinite(flow)
-    gram, moments = _normal_equations(flow, fractions[..., :2], known, known)
-    inverse = np.linalg.inv(gram + FLOW_RIDGE * np.eye(2))
+    gram, moments, _ = _normal_equations(flow, fractions[..., :2], known, known)
+    inverse = np.linalg.inv(gram + RIDGE * np.eye(2))
     evidence = 1 / np.diagonal(inverse, axis1=1, axis2=2)
     usable = (evidence >= LEAST_EVIDENCE) & (fractions[known][:, :2] >= LEAST_FRACTION)
     flows = np.full((*flow.shape, 2), np.nan, np.float32)
@@ -92,24 +92,37 @@ def tissue_flows(flow: np.ndarray, fractions: np.ndarray) -> np.ndarray:
 
 
 def tissue_m0(m0: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-    """The M0 of pure grey and of pure white matter, (x, y, z, 2), from the unsmoothed `m0`. NaN where unknown."""
+    """The M0 of pure grey and of pure white matter, (x, y, z, 2), from the unsmoothed `m0`. NaN where unknown.
+
+    Three tissues are hard to tell apart in 27 voxels, so each is drawn towards their common M0, and the more so the
+    worse the regression fits.
+    """
     known = np.isfinite(m0)
-    gram, moments = _normal_equations(m0, fractions, known & (fractions.sum(axis=-1) >= WHOLLY_INSIDE), known)
+    used = known & (fractions.sum(axis=-1) >= WHOLLY_INSIDE)
+    wanted = known & (box_mean(used, 1) > 0)
+    gram, moments, squares = _normal_equations(m0, fractions, used, wanted)
+    count = gram.sum(axis=(1, 2))  # the fractions of a voxel add up to about 1
+    common = (moments.sum(axis=1) / count)[:, None]
+
+    def fit(ridge: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(gram + ridge[..., None] * np.eye(3), (moments + ridge * common)[..., None])[..., 0]
+
+    free = fit(np.full_like(common, RIDGE))
+    residual = squares - np.einsum("ni,ni->n", free, 2 * moments - np.einsum("nij,nj->ni", gram, free))
+    noise = np.maximum(residual, 0) / np.maximum(count - 3, 1)
+    fitted = fit(RIDGE + noise[:, None] / (M0_SPREAD * common) ** 2)[:, :2]
     pure = np.full((*m0.shape, 2), np.nan, np.float32)
-    with np.errstate(invalid="ignore", divide="ignore"):  # no neighbour lies inside
-        common = moments.sum(axis=1, keepdims=True) / gram.sum(axis=(1, 2))[:, None]
-        fitted = np.linalg.solve(gram + M0_RIDGE * np.eye(3), (moments + M0_RIDGE * common)[..., None])[:, :2, 0]
-        pure[known] = np.where((fitted > M0_RANGE[0] * common) & (fitted < M0_RANGE[1] * common), fitted, np.nan)
+    pure[wanted] = np.where((fitted > M0_RANGE[0] * common) & (fitted < M0_RANGE[1] * common), fitted, np.nan)
     return pure
 
 
 def _normal_equations(
     image: np.ndarray, fractions: np.ndarray, used: np.ndarray, wanted: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sums over the `used` neighbours of each `wanted` voxel: (n, tissues, tissues) and (n, tissues)."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """X'X (n, tissues, tissues), X'y (n, tissues) and y'y (n,) over the `used` neighbours of each `wanted` voxel."""
     columns = np.where(used[..., None], np.concatenate([fractions, image[..., None]], axis=-1), 0).astype(np.float32)
     columns = np.pad(columns, [(1, 1)] * 3 + [(0, 0)])  # beyond the edge there are no neighbours
-    products = columns[..., :-1, None] * columns[..., None, :]
+    products = columns[..., None] * columns[..., None, :]
     sums = box_mean(products.reshape(*columns.shape[:3], -1), 1)[1:-1, 1:-1, 1:-1][wanted].astype(float) * NEIGHBOURS
     sums = sums.reshape(-1, *products.shape[3:])
-    return sums[..., :-1], sums[..., -1]
+    return sums[:, :-1, :-1], sums[:, :-1, -1], sums[:, -1, -1]

@@ -52,9 +52,10 @@ def measure_perfusion(
     cbf /= gain
 
     stated = partial_volume.stated_blur(acquisition.resolution_mm, series.grid)
-    blur_mm = partial_volume.measure_blur(np.where(brain, cbf, np.nan), sharp, stated, acquisition.slice_axis)
+    mixed = np.where(np.isfinite(cbf), flow.uncalibrated, np.nan)
+    blur_mm = partial_volume.measure_blur(np.where(brain, mixed, np.nan), sharp, stated, acquisition.slice_axis)
     fractions = partial_volume.blur(sharp, blur_mm)
-    pure = partial_volume.tissue_flows(np.where(np.isfinite(cbf), flow.uncalibrated, np.nan), fractions.data)
+    pure = partial_volume.tissue_flows(mixed, fractions.data)
     pure /= gain * (m0.smoothed if m0.sharp is None else partial_volume.tissue_m0(m0.sharp, fractions.data))
 
     metrics = {

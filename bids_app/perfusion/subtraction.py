@@ -62,7 +62,7 @@ def known_mean(stack: np.ndarray) -> np.ndarray:
 
 
 def outlying(pairs: np.ndarray) -> np.ndarray:
-    """Which differences (pairs, voxels) are far noisier than the rest, or far brighter or darker. Never half or more."""
+    """Which differences (pairs, voxels) are far noisier, brighter or darker than the rest. Never half or more."""
     pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
     count = len(pairs)
     if count < FEWEST_PAIRS_TO_JUDGE or not pairs.size:
