@@ -2,6 +2,7 @@
 
 import re
 
+from bids_app.cohort.classification.results import Key
 from bids_app.templates.structures import LOBES
 
 MAIN_VOLUMES = (
@@ -14,6 +15,7 @@ MAIN_VOLUMES = (
 TOTAL_VOLUMES = ("icv", "total_gm", "cortical_gm", "total_wm", "total_csf")
 MAIN_FLOWS = (*(f"{lobe}_gm" for lobe in LOBES), "posterior_cingulate", "precuneus")
 FOLLOWED_VOLUMES = ("hippocampus", "temporal_gm", "cortical_gm", "total_wm", "lateral_ventricle", "icv")
+FOLLOWED_FLOWS = ("total_gm", "frontal_gm", "temporal_gm", "parietal_gm", "posterior_cingulate", "precuneus")
 # Drawn against age: those of Schmitter's figures, then flow where Alzheimer's disease lowers it.
 CURVE_MEASURES = (
     *("hippocampus", "temporal_gm", "total_gm", "total_csf", "left_lateral_ventricle", "right_lateral_ventricle"),
@@ -33,6 +35,7 @@ WORDS = {
     "cbf": "uncorrected flow",
 }
 WORD = re.compile(rf"(?<![a-z])({'|'.join(WORDS)})(?![a-z])")
+BASELINE = "covariates"  # the feature set that sees no image
 MODALITIES = {
     "gm": "Grey matter",
     "cbf": "Flow",
@@ -74,3 +77,28 @@ def plain_name(measure: str) -> str:
 
 def plain_units(units: str) -> str:
     return units.replace("mL/100g/min", "mL/100 g/min")
+
+
+def contrast_sides(contrast: str) -> tuple[str, str]:
+    """Who is positive and who negative, in `POSITIVE:NEGATIVE` or in a conversion's `FROM:TO:MONTHS`."""
+    if conversion := re.fullmatch(r"(.+):(.+):([\d.]+)", contrast):
+        start, end, months = conversion.groups()
+        return f"conversion to {end} within {months} months", f"stable {start}"
+    positive, _, negative = contrast.partition(":")
+    return positive, negative
+
+
+def feature_name(key: Key) -> str:
+    """The feature set, with its source where that could be in doubt."""
+    plain = key.source == "morphoflow" or key.features in (BASELINE, "measures")
+    return key.features if plain else f"{key.features} ({key.source})"
+
+
+def classifier_name(key: Key) -> str:
+    if key.features == BASELINE:
+        return "covariates alone"
+    return feature_name(key) + ("" if key.modality == "table" else f", {MODALITIES[key.modality].lower()}")
+
+
+def qc_heading(metric: str) -> str:
+    return QC_METRICS[metric][0]

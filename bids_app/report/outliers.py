@@ -1,0 +1,55 @@
+"""Which scans to look at first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_app.dataset.records import Record
+from bids_app.report.names import QC_METRICS
+
+MAD_TO_SD = 1.4826  # for a normal distribution
+MEAN_DEVIATION_TO_SD = 1.2533
+OUTLYING = 3.5  # robust standard deviations
+SEVERITY = {"fail": 2, "warn": 1, "pass": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class QualityRow:
+    """`distances` says how many robust standard deviations each of `metrics` lies from the cohort's median."""
+
+    record: Record
+    metrics: list[float]
+    distances: list[float]
+
+    @property
+    def severity(self) -> int:
+        return SEVERITY[self.record.status]
+
+    @property
+    def distance(self) -> float:
+        return max(self.distances, default=0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class QualityTable:
+    """Failures, then warnings, then the rest; within each, the farthest from the cohort first."""
+
+    metrics: list[str]
+    rows: list[QualityRow]
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "QualityTable":
+        metrics = [name for name in QC_METRICS if any(record.qc.get(name) is not None for record in records)]
+        values = np.array([[record.qc.get(name) for record in records] for name in metrics], float)
+        values = values.reshape(len(metrics), len(records))
+        distances = np.reshape([robust_distances(column) for column in values], values.shape)
+        rows = map(QualityRow, records, values.T.tolist(), distances.T.tolist())
+        return cls(metrics, sorted(rows, key=lambda row: (-row.severity, -row.distance)))
+
+
+def robust_distances(values: np.ndarray) -> np.ndarray:
+    """Zero where a value is missing. If most values are equal, as counts may be, the mean deviation is the scale."""
+    deviations = np.abs(values - np.nanmedian(values))
+    scale = MAD_TO_SD * np.nanmedian(deviations) or MEAN_DEVIATION_TO_SD * np.nanmean(deviations)
+    return np.nan_to_num(deviations / (scale or 1.0))

@@ -1,0 +1,97 @@
+"""Templates to pages. Every value is escaped, and every image is embedded."""
+
+import base64
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from bids_app import __version__
+from bids_app.report import names
+
+PAGES = Path(__file__).parent / "pages"
+MISSING = "n/a"
+MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpeg": "image/jpeg"}
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """A finished figure. `name` is the stem of its file, and holds only letters, digits, `-` and `_`."""
+
+    name: str
+    title: str
+    caption: str
+    content: bytes
+    extension: Literal["svg", "png"] = "svg"
+
+
+def render(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(**content)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(PAGES), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        function.__name__: function
+        for function in (
+            number,
+            amount,
+            signed,
+            percent,
+            p_value,
+            centile,
+            embedded,
+            names.plain_name,
+            names.qc_heading,
+        )
+    }
+    environment.tests["known"] = known
+    script = (PAGES / "page.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= {"version": __version__, "names": names, "script": Markup(script), "script_digest": digest}
+    return environment
+
+
+def known(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def number(value: float | None, decimals: int = 2, sign: str = "") -> str:
+    """With a true minus sign, and never a negative zero."""
+    return f"{value:{sign}z.{decimals}f}".replace("-", "\N{MINUS SIGN}") if known(value) else MISSING
+
+
+def amount(value: float) -> str:
+    """About three significant digits."""
+    return number(value, 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2)
+
+
+def signed(value: float, decimals: int = 1) -> str:
+    return number(value, decimals, sign="+")
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if known(share) else MISSING
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p, 3)
+
+
+def centile(value: float) -> str:
+    """Rounded towards the nearer tail, so that 9.7, which is flagged, does not read as 10, which is not."""
+    if not known(value):
+        return MISSING
+    return "<1" if value < 1 else ">99" if value > 99 else str(math.floor(value) if value < 50 else math.ceil(value))
+
+
+def embedded(content: bytes, kind: str) -> str:
+    return f"data:{MEDIA_TYPES[kind]};base64,{base64.b64encode(content).decode()}"
