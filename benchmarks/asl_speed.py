@@ -107,11 +107,11 @@ def fit_row(root):
     offsets, weights = acquisition.slice_offsets(head.shape), np.sqrt(differences.repeats)
 
     def residual(fit, voxel):
-        signal = difference_signal(1000 * fit[0], fit[1], delays + offsets[voxel], boluses, model)
+        signal = difference_signal(1000 * fit[0], min(max(fit[1], 0.2), 2.5), delays + offsets[voxel], boluses, model)
         return weights * (signal - differences.means[voxel])
 
-    bounds = ((-np.inf, 0.2), (np.inf, 2.5))
-    fits, peer = timed(lambda: [least_squares(residual, (50, 1.3), bounds=bounds, args=(tuple(v),)) for v in voxels])
+    # Levenberg-Marquardt is SciPy's quickest method here.
+    fits, peer = timed(lambda: [least_squares(residual, (50, 1.3), method="lm", args=(tuple(v),)) for v in voxels])
     ours = [np.sum(residual((flow.uncalibrated[*v] / 1000, flow.transit[*v]), tuple(v)) ** 2) / 2 for v in voxels]
     note = f"squared error {sum(ours) / sum(fit.cost for fit in fits):.3f} of SciPy's"
     peer_name = f"`least_squares`, scaled up from {SCIPY_VOXELS} voxels"

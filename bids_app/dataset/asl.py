@@ -1,10 +1,11 @@
 """An ASL scan's files: its context table, its M0 and its images."""
 
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
+from bids_app.dataset.asl_m0 import choose_m0
 from bids_app.dataset.asl_sidecar import describe_acquisition
 from bids_app.dataset.images import read_header, read_series
 from bids_app.dataset.scan import Scan
@@ -66,27 +67,6 @@ def read_context(path: Path) -> list[str]:
             raise table.fault(row, column, f"'{text[:60]}' is not one of {', '.join(VOLUME_TYPES)}")
         types.append(name)
     return types
-
-
-def choose_m0(scan: Scan) -> Scan | None:
-    """The m0scan beside `scan` that is intended for it, or else named like it, or else the only one that is free."""
-    intended = [m0 for m0 in scan.m0_scans if scan.stem in _targets(m0)]
-    namesakes = [m0 for m0 in intended or scan.m0_scans if m0.stem == scan.stem]
-    candidates = namesakes or intended or [m0 for m0 in scan.m0_scans if not _targets(m0)]
-    # One with reversed phase encoding is distorted the other way.
-    direction = scan.metadata.get("PhaseEncodingDirection")
-    candidates = [m0 for m0 in candidates if m0.metadata.get("PhaseEncodingDirection") == direction] or candidates
-    if len(candidates) > 1 and not intended:
-        names = ", ".join(m0.path.name for m0 in candidates)
-        raise DataError(f"{scan.path} could be calibrated by any of {names}. Name it in the IntendedFor of one.")
-    return candidates[0] if candidates else None
-
-
-def _targets(m0: Scan) -> set[str]:
-    """The stems of the ASL scans that IntendedFor names, as BIDS URIs or as relative paths."""
-    stated = Sidecar(m0.path, m0.metadata).get("IntendedFor") or []
-    paths = stated if isinstance(stated, list) else [stated]
-    return {PurePosixPath(str(path).replace("\\", "/")).name.rpartition("_asl")[0] for path in paths} - {""}
 
 
 def _checked_size(path: Path) -> tuple[tuple[int, ...], int]:

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bids_app.dataset.asl_m0 import LONGEST_REPETITION_S, SHORTEST_TIME_S, describe_m0
 from bids_app.dataset.sidecar import Sidecar
 from bids_app.errors import DataError
-from bids_app.perfusion.acquisition import VOLUMES_OF, Acquisition, Content, Labeling, M0Description, Timing
-from bids_app.perfusion.constants import GE_M0_RECOVERY_S
+from bids_app.perfusion.acquisition import VOLUMES_OF, Acquisition, Content, Labeling, Timing
 
 LONGEST_DELAY_S = 10.0  # by then no label is left, so a larger number is in another unit
-LONGEST_REPETITION_S = 100.0
-SHORTEST_TIME_S = 0.05  # of a bolus, a lone delay or the recovery of M0
 TIMING_DECIMALS = 3  # delays that differ by less are the same delay
-ECHO_TOLERANCE_S = 0.002  # about 2% of the signal of grey matter
 _LABELINGS: tuple[Labeling, ...] = ("PCASL", "CASL", "PASL")
 _DESCRIPTIONS = ("PulseSequenceType", "PulseSequenceDetails", "SeriesDescription", "ProtocolName")
 
@@ -36,7 +33,7 @@ def describe_acquisition(
         content=content,
         volume_count=len(types),
         timings=_scanner_map(sidecar, types) if content == "cbf" else _timings(sidecar, types, content, cautions),
-        m0=_m0(sidecar, types, content, m0, suppressed, cautions),
+        m0=describe_m0(sidecar, types, content, m0, suppressed, ge_spiral, cautions),
         field_strength=sidecar.number("MagneticFieldStrength", 0.2, 15) or 0.0,
         slice_axis=slice_axis,
         slice_times=slice_times,
@@ -189,63 +186,3 @@ def _resolution(sidecar: Sidecar) -> tuple[float, ...] | None:
     if len(sizes) not in (0, 3) or ((sizes <= 0) | (sizes > 30)).any():
         raise sidecar.fault("AcquisitionVoxelSize", "must be three sizes in millimetres")
     return tuple(sizes.tolist()) or None
-
-
-def _m0(
-    sidecar: Sidecar,
-    types: np.ndarray,
-    content: Content,
-    separate: tuple[Sidecar, int] | None,
-    suppressed: bool | None,
-    cautions: list[str],
-) -> M0Description:
-    included = np.flatnonzero(types == "m0scan")
-    kind = "Included" if len(included) else "Separate" if separate else "Absent"
-    if sidecar.get("M0Type") is not None:
-        kind = sidecar.choice("M0Type", ("Separate", "Included", "Estimate", "Absent"))
-
-    def recovered(owner: Sidecar, count: int, volumes: np.ndarray) -> tuple[tuple[int, ...], tuple[float, ...]]:
-        if content == "cbf":  # its M0 serves registration alone
-            return tuple(volumes.tolist()), ()
-        if _is_ge_spiral(sidecar, content):
-            return tuple(volumes.tolist()), (GE_M0_RECOVERY_S,) * len(volumes)
-        return tuple(volumes.tolist()), _repetition_times(owner, count, volumes, cautions)
-
-    if kind == "Estimate" and content != "cbf":
-        sidecar.require("M0Estimate", ", although M0Type is Estimate")
-        return M0Description("estimate", blood_estimate=sidecar.number("M0Estimate", 1e-9, 1e15))
-    if separate and (kind == "Separate" or (kind == "Included" and not len(included))):
-        _compare_echo_times(sidecar, separate[0], cautions)
-        return M0Description("separate", *recovered(*separate, np.arange(separate[1])))
-    if len(included):
-        return M0Description("included", *recovered(sidecar, len(types), included))
-    if kind == "Absent" and content == "pairs" and suppressed is False:
-        return M0Description("control", *recovered(sidecar, len(types), np.flatnonzero(types == "control")))
-    why = {
-        "Separate": "M0Type is Separate, but no m0scan image in perf/ is intended for this series",
-        "Included": "M0Type is Included, but aslcontext.tsv lists no m0scan volume",
-    }
-    return M0Description(
-        "none", why_none=why.get(kind, "there is no M0, and no control free of background suppression")
-    )
-
-
-def _repetition_times(sidecar: Sidecar, count: int, volumes: np.ndarray, cautions: list[str]) -> tuple[float, ...]:
-    for name in ("RepetitionTimePreparation", "RepetitionTime"):
-        times = sidecar.seconds(name, LONGEST_REPETITION_S, count)
-        if len(times) and times[volumes].min() >= SHORTEST_TIME_S:
-            if name == "RepetitionTime":
-                cautions.append(
-                    f"RepetitionTimePreparation of M0 is 0 or missing, so RepetitionTime ({times[0]:g} s) was used."
-                )
-            return tuple(times[volumes].tolist())
-    raise sidecar.fault("RepetitionTimePreparation", "is 0 or missing for M0. Give the time that M0 had to recover")
-
-
-def _compare_echo_times(series: Sidecar, m0: Sidecar, cautions: list[str]) -> None:
-    ours, theirs = series.numbers("EchoTime"), m0.numbers("EchoTime")
-    if len(ours) and len(theirs) and np.abs(theirs - ours[0]).max() > ECHO_TOLERANCE_S:
-        cautions.append(
-            f"M0 has an EchoTime of {theirs.max():g} s and the series {ours[0]:g} s. The decay between them is not "
-            "corrected, and scales absolute flow."
-        )

@@ -7,9 +7,11 @@ import numpy as np
 from bids_app.imaging.filters import FWHM_PER_SIGMA, smooth_within
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion.acquisition import Acquisition
+from bids_app.perfusion.alignment import align_contrasts
 from bids_app.perfusion.constants import GE_GAIN, Constant, Constants
 from bids_app.perfusion.masks import head_mask, widened
 from bids_app.perfusion.motion import HEAD_MARGIN_MM, Motion, align_like, link_contrasts, moved_back, volume_at
+from bids_app.perfusion.realignment import distance_mm
 from bids_app.perfusion.spline import Spline
 from bids_app.perfusion.subtraction import Differences, known_mean
 
@@ -18,6 +20,7 @@ M0_SMOOTHING_FWHM_MM = 5.0  # Alsop 2015: 5 to 8 mm
 SMALLEST_M0 = 0.1  # of the brain's median; dividing by less would amplify noise without bound
 BRAIN_M0 = 0.3  # of the median; a darker voxel is mostly skull or air
 STEADY_CONTROLS = 0.9  # the dimmest delay's controls over the brightest's; less means that they were saturated
+DIFFERENCE_SHIFT_MM = 4.0  # mutual information found up to 3.2 mm between real differences and M0 of still heads
 UNSCALED_GE_FLOW = 250.0  # mL/100 g/min in grey matter: above any brain, and below 32 times any brain
 
 
@@ -64,17 +67,25 @@ def calibrate(
         return Calibration(series.with_data(differences.control.data / np.float32(shares.mean())), record=record)
     source = separate if m0.source == "separate" and separate is not None else series
     volumes = np.array(m0.volumes)
-    if not source.data[..., volumes].std(axis=(0, 1, 2)).all() or source.data[..., volumes].mean() <= 0:
+    if not all(head_mask(volume_at(source, index)).any() for index in volumes):
         return Calibration(why_none="an M0 volume is blank")
     mean, own = _mean_m0(source, volumes, shares, acquisition.slice_axis)
-    anchor = differences.control or series.with_data(differences.perfusion_weighted)
-    anchor = anchor.with_data(np.nan_to_num(anchor.data))
-    if source is series and acquisition.content != "pairs":
-        return Calibration(mean, record=record)  # one acquisition, and a difference is a poor target for alignment
-    link = link_contrasts(anchor, mean, motion.poses, own if source is series else {}, motion.centre)
+    if differences.control is not None:
+        anchor = series.with_data(np.nan_to_num(differences.control.data))
+        link = link_contrasts(anchor, mean, motion.poses, own if source is series else {}, motion.centre)
+    elif source is series:
+        link = np.eye(4)
+    else:
+        link = _link_to_difference(series.with_data(np.nan_to_num(differences.perfusion_weighted)), mean)
     voxels = np.argwhere(np.ones(series.grid.shape, bool))
     aligned = Spline(mean.data, exact=True)(voxels, np.linalg.inv(mean.affine) @ link @ series.affine)
     return Calibration(series.with_data(aligned.reshape(series.grid.shape)), record=record)
+
+
+def _link_to_difference(difference: Volume, m0: Volume) -> np.ndarray:
+    """A difference is a poor target, so the headers stand unless the head has plainly moved."""
+    link = align_contrasts(difference, m0, np.eye(4))
+    return link if distance_mm(link, np.eye(4), difference.grid.centre) > DIFFERENCE_SHIFT_MM else np.eye(4)
 
 
 def _mean_m0(
@@ -87,10 +98,10 @@ def _mean_m0(
     return source.with_data(np.nan_to_num(known_mean(stack / shares[:, None, None, None]))), poses
 
 
-def usable_m0(m0: Volume, brain: np.ndarray) -> np.ndarray:
+def usable_m0(m0: Volume, brain: np.ndarray) -> Volume:
     """`m0` with NaN where it is too small to divide by."""
     floor = SMALLEST_M0 * np.median(np.nan_to_num(m0.data[brain]))
-    return np.where(m0.data > max(floor, 0), m0.data, np.nan)
+    return m0.with_data(np.where(m0.data > max(floor, 0), m0.data, np.nan))
 
 
 def smoothed_m0(m0: Volume, brain: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Where the head is in an ASL image, found from its intensities alone."""
+"""Where the head and its tissues are in an ASL image."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from bids_app.imaging.volume import Volume
 
 HEAD_SMOOTHING_MM = 3.0
 HEAD_THRESHOLD = 0.35  # of the mean of the brighter voxels
+MOSTLY = 0.7  # the share of a tissue that makes a voxel count as that tissue
 
 
 def head_mask(image: Volume) -> np.ndarray:
@@ -19,3 +20,14 @@ def head_mask(image: Volume) -> np.ndarray:
 def widened(mask: np.ndarray, spacing_mm: np.ndarray, margin_mm: float) -> np.ndarray:
     """`mask` grown by about `margin_mm` along each axis."""
     return box_mean(mask, np.maximum(np.rint(margin_mm / spacing_mm), 1).astype(int)) > 0
+
+
+def mostly(fraction: np.ndarray) -> np.ndarray:
+    """The voxels that are mainly one tissue; in a coarse scan with few such, the purest that there are."""
+    present = fraction[fraction > 0.1]
+    return fraction >= min(MOSTLY, np.percentile(present, 80)) if len(present) else np.zeros(fraction.shape, bool)
+
+
+def mean_within(image: np.ndarray, mask: np.ndarray) -> float:
+    values = image[mask & np.isfinite(image)]
+    return float(values.mean(dtype=float)) if len(values) else np.nan

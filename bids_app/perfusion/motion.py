@@ -5,7 +5,7 @@ alternates from volume to volume, and is removed (Wang 2012). Each delay, and M0
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -23,6 +23,7 @@ CONTRAST_SHIFT_MM = 1.0  # the shift that mutual information might find between 
 SURE_LINK_MM = 0.15  # the standard error below which neighbours in time tie two contrasts by themselves
 LEAST_LINKS = 3
 _MEDOID_VOXELS = 4000
+_RESTLESS_VOLUMES = 20  # enough to tell whether a head keeps still
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,10 @@ def volume_at(series: Volume, index: int) -> Volume:
 
 
 def mean_of(series: Volume, volumes: np.ndarray) -> Volume:
-    return series.with_data(sum(volume_at(series, index).data for index in volumes) / np.float32(len(volumes)))
+    total = np.zeros_like(series.data[..., 0], np.float32)
+    for index in volumes:
+        total += series.data[..., index]
+    return series.with_data(np.ascontiguousarray(total / len(volumes)))
 
 
 def moved_back(volume: Volume, pose: np.ndarray, region: np.ndarray) -> np.ndarray:
@@ -148,7 +152,8 @@ def link_contrasts(
         if spread / np.sqrt(len(links)) < SURE_LINK_MM:
             return expected
     measured = align_contrasts(anchor, reference, expected)
-    restless = np.median(Motion(placed, centre).framewise_mm) > CONTRAST_SHIFT_MM if len(placed) > 2 else False
+    steps = Motion(dict(islice(placed.items(), _RESTLESS_VOLUMES)), centre).framewise_mm
+    restless = len(steps) > 1 and np.median(steps) > CONTRAST_SHIFT_MM
     return measured if restless or distance_mm(measured, expected, centre) > CONTRAST_SHIFT_MM else expected
 
 

@@ -1,17 +1,11 @@
-"""Quality metrics of an ASL scan, and the verdict that follows from them."""
+"""The verdict on an ASL scan, from its metrics."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from bids_app.imaging.quality import Quality
-from bids_app.imaging.volume import Volume
 from bids_app.perfusion.acquisition import Acquisition
-from bids_app.perfusion.masks import head_mask, widened
-
-MOSTLY = 0.7  # the share of a tissue that makes a voxel count as that tissue
-BACKGROUND_GAP_MM = 12.0
-LEAST_BACKGROUND_VOXELS = 100
 
 # Mean grey matter flow in mL/100 g/min, before partial volume correction. Healthy adults have about 40 to 100.
 LIVING_FLOW = (10.0, 160.0)
@@ -25,37 +19,6 @@ MOST_OUTLIERS = 0.2
 LEAST_COVERAGE = 0.6
 FAILED_ALIGNMENT, DOUBTFUL_ALIGNMENT = 0.1, 0.2
 FAILED_OVERLAP, DOUBTFUL_OVERLAP = 0.6, 0.8
-
-
-def mostly(fraction: np.ndarray) -> np.ndarray:
-    """The voxels that are mainly one tissue; in a coarse scan with few such, the purest that there are."""
-    present = fraction[fraction > 0.1]
-    return fraction >= min(MOSTLY, np.percentile(present, 80)) if len(present) else np.zeros(fraction.shape, bool)
-
-
-def mean_within(image: np.ndarray, mask: np.ndarray) -> float:
-    values = image[mask & np.isfinite(image)]
-    return float(values.mean(dtype=float)) if len(values) else np.nan
-
-
-def signal_to_noise(difference: Volume, reference: Volume, grey: np.ndarray) -> float:
-    """The mean difference in grey matter over its SD in the background (Bron 2014, eq. 1). NaN if that is blanked."""
-    outside = ~widened(head_mask(reference), reference.grid.spacing, BACKGROUND_GAP_MM)
-    background = difference.data[outside & np.isfinite(difference.data) & (reference.data != 0)]
-    if len(background) < LEAST_BACKGROUND_VOXELS or not background.std():
-        return np.nan
-    return mean_within(difference.data, grey) / float(background.std())
-
-
-def flow_metrics(cbf: np.ndarray, grey: np.ndarray, white: np.ndarray) -> dict[str, float]:
-    in_grey, in_white = mean_within(cbf, grey), mean_within(cbf, white)
-    return {
-        "GreyMatterCBF": in_grey,
-        "WhiteMatterCBF": in_white,
-        "GreyWhiteRatio": in_grey / in_white if in_white > 0 else np.nan,
-        "SpatialCoV": mean_within((cbf - in_grey) ** 2, grey) ** 0.5 / in_grey if in_grey > 0 else np.nan,
-        "NegativeFraction": mean_within(np.where(np.isfinite(cbf), cbf < 0, np.nan), grey),
-    }
 
 
 def judge(metrics: Mapping[str, float], acquisition: Acquisition, why_relative: str, is_template: bool) -> Quality:

@@ -52,7 +52,7 @@ class Realigner:
         self._affine, self._to_voxels, self._centre = reference.affine, np.linalg.inv(reference.affine), centre
         spline, voxels = self._smoothed(reference), np.argwhere(_without_end_slices(region, slice_axis))
         probes = [[spline(voxels, scaling(1.0, sign * _PROBE_VOXELS * axis)) for axis in np.eye(3)] for sign in (1, -1)]
-        gradient = (np.subtract(*probes).T / (2 * _PROBE_VOXELS)) @ self._to_voxels[:3, :3]
+        gradient = (np.subtract(probes[0], probes[1]).T / (2 * _PROBE_VOXELS)) @ self._to_voxels[:3, :3]
         steepest = np.sort(np.argsort(-np.linalg.norm(gradient, axis=1))[:SAMPLES])
         voxels, gradient = voxels[steepest], gradient[steepest]
         self._voxels, self._slices = voxels.astype(np.float32), voxels[:, slice_axis]

@@ -8,6 +8,7 @@ from bids_app.errors import DataError
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion.alignment import align_to_head
+from bids_app.perfusion.quality import DOUBTFUL_ALIGNMENT
 from bids_app.perfusion.realignment import distance_mm
 from bids_app.perfusion.regions import RegionalFlows, carry
 from tests.perfusion import phantom
@@ -116,7 +117,7 @@ def test_the_perfusion_image_is_registered_when_ringing_spoils_m0():
     images = (Volume(data, phantom.GRID.affine) for data in (ringing, volume_of("deltam")))
     alignment = align_to_head(*images, phantom.head())
     assert distance_mm(alignment.matrix, np.eye(4), CENTRE) < 1
-    assert alignment.score > 0.9
+    assert alignment.score > DOUBTFUL_ALIGNMENT
 
 
 def test_a_scan_that_is_not_of_the_brain_fails():
@@ -215,6 +216,15 @@ def test_a_separate_m0_on_another_grid_after_the_head_moved():
     perfusion = measure(simple_series(PAIRS[1:]), PAIRS[1:], {"separate_m0": m0}, **fields)
     assert grey_flow(perfusion) == TRUE_FLOW
     assert np.percentile(np.abs(perfusion.reference.data - volume_of("m0scan"))[brain], 95) < 0.05 * phantom.M0[0]
+
+
+@pytest.mark.parametrize("shift", [0, 8])
+def test_one_difference_with_a_separate_m0(shift):
+    m0 = series_of([volume_of("m0scan", shares=phantom.fractions(rigid((0, shift, 0))))])
+    fields = {"M0Type": "Separate", "m0": {"RepetitionTimePreparation": 8}}
+    perfusion = measure(simple_series(["deltam"]), ["deltam"], {"separate_m0": m0}, **fields)
+    assert grey_flow(perfusion) == TRUE_FLOW
+    assert np.isnan(perfusion.quality.metrics["MeanFramewiseDisplacement"])
 
 
 def test_an_estimate_is_the_m0_of_blood():

@@ -1,0 +1,90 @@
+"""Calibrated flow, before and after partial volume correction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_app.imaging.volume import Volume
+from bids_app.perfusion import partial_volume
+from bids_app.perfusion.acquisition import Acquisition
+from bids_app.perfusion.calibration import Calibration, smoothed_m0, usable_m0, vendor_gain
+from bids_app.perfusion.constants import Constant, Constants
+from bids_app.perfusion.masks import mean_within, mostly, widened
+from bids_app.perfusion.quantification import quantify
+from bids_app.perfusion.subtraction import Differences
+
+MAP_MARGIN_MM = 4.0  # flow is mapped this far beyond the brain, since echo-planar images are distorted
+
+
+@dataclass(frozen=True, eq=False)
+class FlowMaps:
+    """On the series' grid, NaN where unknown; in mL/100 g/min if `absolute`, and otherwise grey matter averages 1."""
+
+    cbf: np.ndarray
+    pure: np.ndarray  # (x, y, z, 2): of grey and of white matter
+    transit: np.ndarray | None
+    fractions: Volume  # as they were used: blurred
+    absolute: bool
+    excluded: int  # voxels of brain with no flow
+    bounded: int
+    record: dict[str, Constant]
+
+
+def map_flow(
+    differences: Differences,
+    calibration: Calibration,
+    fractions: Volume,
+    acquisition: Acquisition,
+    constants: Constants,
+    m0_scale: float | None,
+) -> FlowMaps:
+    """`fractions` (x, y, z, 3) are the tissue maps averaged over each voxel."""
+    brain = fractions.data.sum(axis=-1) > 0.5
+    mapped = widened(brain, fractions.grid.spacing, MAP_MARGIN_MM)
+    flow = quantify(differences.means, differences.repeats, acquisition, constants.model, mapped)
+    quantified = acquisition.content == "cbf"
+    m0 = None if calibration.image is None or quantified else usable_m0(calibration.image, mapped)
+    even_m0 = calibration.uniform or 1.0
+    cbf = flow.uncalibrated / (smoothed_m0(m0, mapped) if m0 else even_m0)
+    known = np.isfinite(cbf)
+
+    mixed = np.where(known, flow.uncalibrated, np.nan)
+    blurred, blur = _at_acquired_resolution(fractions, np.where(brain, mixed, np.nan), acquisition)
+    pure = partial_volume.tissue_flows(mixed, blurred.data)
+    pure /= partial_volume.tissue_m0(m0.data, blurred.data) if m0 else even_m0
+
+    gain, record = 1.0, {}
+    if not quantified:
+        gain, scales = _gain(mean_within(cbf, mostly(fractions.data[..., 0])), acquisition, calibration, m0_scale)
+        record = constants.record | calibration.record | scales
+    return FlowMaps(
+        cbf=cbf / gain,
+        pure=pure / gain,
+        transit=None if flow.transit is None else np.where(known, flow.transit, np.nan),
+        fractions=blurred,
+        absolute=calibration.absolute or quantified,
+        excluded=int((brain & ~known).sum()),
+        bounded=flow.bounded,
+        record=record | {"TissueMapBlurFWHM": blur},
+    )
+
+
+def _at_acquired_resolution(fractions: Volume, flow: np.ndarray, acquisition: Acquisition) -> tuple[Volume, Constant]:
+    stated = partial_volume.stated_blur(acquisition.resolution_mm, fractions.grid)
+    fwhm = partial_volume.measure_blur(flow, fractions, stated, acquisition.slice_axis)
+    from_sidecar = stated.any() and (fwhm == stated).all()
+    record = Constant(tuple(fwhm.round(2).tolist()), "sidecar" if from_sidecar else "data", "mm")
+    return partial_volume.blur(fractions, fwhm), record
+
+
+def _gain(
+    grey_flow: float, acquisition: Acquisition, calibration: Calibration, m0_scale: float | None
+) -> tuple[float, dict[str, Constant]]:
+    """What flow must still be divided by: the user's factor and the vendor's, or else its own grey matter mean."""
+    if not calibration.absolute:
+        return abs(grey_flow) or 1.0, {}
+    scale = m0_scale or 1.0
+    record = {"M0Scale": Constant(scale, "default" if m0_scale is None else "option")}
+    if vendor := vendor_gain(acquisition, grey_flow / scale):
+        return scale * vendor, record | {"DifferenceScale": Constant(vendor, "data")}
+    return scale, record
