@@ -11,6 +11,7 @@ from bids_app.steps.cohort import load_cohort
 from bids_app.steps.cohort_tables import report_findings, start_outputs
 from bids_app.steps.norms import run_norms, with_findings
 from bids_app.steps.reference import Reference
+from bids_app.steps.reports import write_citation, write_group_report
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +30,9 @@ def run_group(settings: Settings) -> None:
     report_findings(cohort, settings)
     with _collecting(faults):
         classification = run_classification(cohort, settings)
-    if not settings.no_report:
-        with _collecting(faults):
-            from bids_app.steps.reports import write_group_report
-
+    with _collecting(faults):
+        write_citation(settings, cohort, norms, classification)
+        if not settings.no_report:
             write_group_report(cohort, norms, classification, settings, [describe(fault) for fault in faults])
 
     for fault in faults[1:]:

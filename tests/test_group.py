@@ -188,7 +188,8 @@ def test_fuzzed_tables_give_scores_or_a_message(tmp_path, name):
     table, rng = healthy(7).round(2), random.Random(0)
     files = {
         "participants.tsv": table.iloc[:, :5].to_csv(sep="\t", index=False),
-        "sub-0x00001/sub-0x00001_sessions.tsv": "session_id\tage\tgroup\tacq_time\nses-1\t60\tCN\t2020-01-01\nses-2\t61\tAD\t2021-01-01\n",
+        "sub-0x00001/sub-0x00001_sessions.tsv": "session_id\tage\tgroup\tacq_time\n"
+        "ses-1\t60\tCN\t2020-01-01\nses-2\t61\tAD\t2021-01-01\n",
         "m.tsv": table.drop(columns=table.columns[1:5]).to_csv(sep="\t", index=False),
         "m.json": '{"icv": {"Units": "mL"}, "ventricles": {"Abnormal": "high", "Levels": {"1": "a"}}}',
         "x.tsv": "participant_id\tmodality\treason\nsub-0x00002\tT1w\tmotion\n",

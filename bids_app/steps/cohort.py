@@ -10,7 +10,7 @@ from bids_app.cohort.plausibility import MAX_AGE_YEARS
 from bids_app.dataset.measures.joining import find_duplicates, join
 from bids_app.dataset.measures.screening import drop_impossible, leave_out
 from bids_app.dataset.measures.source import Source
-from bids_app.dataset.people.diagnoses import EVERYONE, Diagnoses, read_diagnoses
+from bids_app.dataset.people.diagnoses import EVERYONE, NO_COLUMN, Diagnoses, read_diagnoses
 from bids_app.dataset.people.register import CATEGORIES, Register, standard_name
 from bids_app.settings import Settings
 from bids_app.steps.sources import OWN, Inputs, read_inputs
@@ -100,7 +100,8 @@ def _with_groups(cohort: Cohort, register: Register, diagnoses: Diagnoses, setti
         group_aliases=diagnoses.aliases,
     )
     if control is None and not settings.reference:
-        conflict = f"No group is clearly the healthy one. {diagnoses.describe()} Name it with --control."
+        conflict = f"No group is clearly the healthy one. {diagnoses.describe()} Name it with --control"
+        conflict += f", or give --group-column {NO_COLUMN} if everyone is healthy."
         return replace(cohort, conflicts=(*cohort.conflicts, conflict))
     notes = list(register.disagreements(diagnoses))
     unknown = cohort.people[cohort.first_scans(np.ones(len(cohort), bool)) & (cohort.groups == "")]

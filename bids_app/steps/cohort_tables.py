@@ -1,6 +1,7 @@
 """Write the cohort's own tables, which need no fit, and tell the user what they hold."""
 
 import logging
+import shutil
 import textwrap
 
 from bids_app.cohort.cohort import Cohort
@@ -8,6 +9,7 @@ from bids_app.dataset.group_tables import clear_tables, write_findings, write_me
 from bids_app.dataset.saved_norms import NORMS_FILE
 from bids_app.errors import DataError, UsageError
 from bids_app.settings import Settings
+from bids_app.steps.classification import clear_classification
 from bids_app.steps.reference import Reference
 
 LOG_WIDTH = 400  # characters of a note; notes.tsv has it whole
@@ -25,7 +27,9 @@ def start_outputs(cohort: Cohort, reference: Reference | None, settings: Setting
         for source in cohort.sources:
             reference.for_cohort(cohort, source)
     clear_tables(folder)
+    clear_classification(settings)
     (settings.output_dir / "group.html").unlink(missing_ok=True)
+    shutil.rmtree(folder / "figures", ignore_errors=True)
     if reference is None or settings.adapt_site:
         model.unlink(missing_ok=True)
     write_measures(folder, cohort)

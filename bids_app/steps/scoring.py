@@ -14,6 +14,7 @@ from bids_app.dataset.records import find_records
 from bids_app.dataset.scan import derivative
 from bids_app.dataset.tables import write_table
 from bids_app.errors import DataError
+from bids_app.report.names import CURVE_MEASURES
 from bids_app.settings import Settings
 from bids_app.steps.norms import SourceNorms, score_cohort
 from bids_app.steps.reference import Reference
@@ -83,6 +84,11 @@ def _write_scan(prefix: Path, norms: SourceNorms, row: int, kind: Kind, referenc
         "Description": "Each measure among healthy people of the same age and covariates; expected is their median.",
         "Reference": {"Path": reference.path, "SHA256": sha256(reference.path)},
         "Covariates": {name: values[row] for name, values in norms.cohort.covariates.items()},
+        "Curves": {
+            measure.name: {"Ages": curves.ages, "Bands": curves.bands, "Adjusted": curves.adjusted[row]}
+            for measure in measures
+            if measure.name in CURVE_MEASURES and (curves := norms.curves(measure.name))
+        },
     }
     write_json(derivative(prefix, "zscores.json"), sidecar)
     write_table(derivative(prefix, "zscores.tsv"), columns, digits=6)

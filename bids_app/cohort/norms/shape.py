@@ -9,6 +9,7 @@ from bids_app.cohort.norms.regression import RATIO_PRIOR_MEAN, Equations
 # The power transform goes on as a straight line outside these multiples of the typical value, so zero has a score.
 CURVED_RANGE = (0.02, 20.0)
 POWER_RANGE = (-0.5, 1.5)
+POWER_WITH_ZEROS = 0.5
 POWER_PRIOR_SD = 0.5  # around the logarithm
 SPREAD_PRIOR_SD = 0.3  # of the change in log variance for one SD of a covariate
 SPREAD_STEPS = 3
@@ -101,27 +102,23 @@ def estimate_shape(sample: Sample, power: float, *, flexible: bool) -> Shape:
     if rows > MAX_SHAPE_ROWS:
         sample = sample.take(np.linspace(0, rows - 1, MAX_SHAPE_ROWS).astype(int))
     middle = np.nan_to_num(quartiles(sample.values), nan=1.0)
-    positive = (middle[:, 0] > 0) & ~(sample.values < 0).any(axis=1)  # a signed measure has no logarithm
+    signed = (middle[:, 0] <= 0) | (sample.values < 0).any(axis=1)
+    positive = ~signed & ~(sample.values == 0).any(axis=1)  # only these have a logarithm
     unit = np.abs(middle).mean(axis=1)
     shape = Shape(
         unit=np.where(unit > 0, unit, 1.0),
-        power=np.where(positive, power, 1.0),
+        power=np.select([positive, signed], [power, 1.0], max(power, POWER_WITH_ZEROS)),
         spread=np.zeros((len(middle), sample.spread_x.shape[1])),
         fences=np.tile([-np.finfo(float).max, np.finfo(float).max], (len(middle), 1)),
         site_ratio=np.full(len(middle), np.exp(RATIO_PRIOR_MEAN)),
     )
     if flexible:
-        shape = _fence(shape, middle)
-        shape = _fence(_unskew(_follow_spread(shape, sample), sample, positive), middle, shape)
+        ends = shape.transform(middle)
+        fenced = replace(shape, fences=ends + FENCE_IQR * np.diff(ends) * [-1, 1])
+        shape = _unskew(_follow_spread(fenced, sample), sample, positive)
+        shape = replace(shape, fences=shape.transform(fenced.restore(fenced.fences)))  # the same values stay out
         shape = _follow_spread(shape, sample)
     return replace(shape, site_ratio=shape.equations(sample).site_ratio()) if sample.site_count > 1 else shape
-
-
-def _fence(shape: Shape, middle: np.ndarray, earlier: Shape | None = None) -> Shape:
-    if earlier is not None:  # the same values stay out, whatever the new power
-        return replace(shape, fences=shape.transform(earlier.restore(earlier.fences)))
-    ends = shape.transform(middle)
-    return replace(shape, fences=ends + FENCE_IQR * np.diff(ends) * [-1, 1])
 
 
 def _residuals(shape: Shape, sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

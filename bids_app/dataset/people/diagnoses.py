@@ -19,6 +19,7 @@ HEALTHY_WORDS |= {"cn", "hc", "nc", "cu", "nl", "hv", "ctl", "ctr", "ctrl", "con
 FILLER_WORDS = {"group", "subject", "participant", "volunteer", "adult", "cognitively", "elderly", "older", "cognition"}
 PATIENT_WORDS = {"ad", "mci", "ftd", "dlb", "dementia", "demented", "patient", "patients", "pat"}
 EVERYONE = "control"  # the group of a dataset without diagnoses
+NO_COLUMN = "none"  # as --group-column: the groups are not diagnoses
 MAX_LISTED = 20
 
 
@@ -72,6 +73,8 @@ def read_diagnoses(
     if asked and column_key(asked) == column_key(ID_COLUMNS[0]):
         return _from_ids(people)
     if asked and not any(sheet.find(asked) for sheet in sheets):
+        if asked == NO_COLUMN:
+            return Diagnoses(None)
         columns = dict.fromkeys(column for sheet in sheets for column in sheet.table.columns)
         raise UsageError(
             f"--group-column {asked}: there is no such column. There are: {', '.join(list(columns)[:40])}."

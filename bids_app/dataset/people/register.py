@@ -55,7 +55,9 @@ class Register:
             if session:
                 sessions.setdefault(person, set()).add(session)
         self.timelines = {
-            person: order_sessions(names, *(_of_sessions(values, person, names) for values in (dates, self._ages)))
+            person: order_sessions(
+                person, names, *(_of_sessions(values, person, names) for values in (dates, self._ages))
+            )
             for person, names in sessions.items()
         }
 
@@ -120,7 +122,7 @@ class Register:
             return self._ages.get(key, nan)
         months = self.months(key)
         for session, then in self.timelines[person].items():
-            if (person, session) in self._ages and not isnan(months):
+            if (person, session) in self._ages and not isnan(months - then):
                 return self._ages[person, session] + (months - then) / 12
         return self._ages.get((person, ""), nan) + (0 if isnan(months) else months / 12)
 

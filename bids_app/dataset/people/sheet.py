@@ -21,7 +21,7 @@ ID_COLUMNS = (
     *("Measure:volume", *(f"{side}.aparc.{what}" for side in ("lh", "rh") for what in ("volume", "thickness", "area"))),
 )
 SESSION_COLUMNS = ("session_id", "session", "ses")
-NOT_PEOPLE = re.compile(r"sub-(emptyroom|(grand )?totals?|sum|mean|average|median|std|stdev):?", re.IGNORECASE)
+NOT_PEOPLE = re.compile(r"(sub|ses)-(emptyroom|(grand )?totals?|sum|mean|average|median|std|stdev):?", re.IGNORECASE)
 
 T = TypeVar("T")
 
@@ -66,10 +66,7 @@ def read_sheet(path: Path, *, full_rows: bool = False) -> Sheet:
     keys = [split_name(name) for name in table.text(id_column)]
     if column := table.find(*SESSION_COLUMNS):
         keys = [(p, with_prefix(name, "ses") or s) for (p, s), name in zip(keys, table.text(column), strict=True)]
-    for row, (person, _) in enumerate(keys):
-        if not person and any(readings(clean_text(cell)) for cell in table.cells[row].tolist()):  # not a row of units
-            raise table.fault(row, id_column, "this row has values but no id. Add the id, or remove the row")
-    people = [row for row, (person, _) in enumerate(keys) if person and not NOT_PEOPLE.fullmatch(person)]
+    people = _named_rows(table, id_column, [person for person, _ in keys])
     if not people:
         raise DataError(f"{path} has a header, but no row of a person.")
     if len(people) == len(keys):
@@ -83,10 +80,19 @@ def read_sheet(path: Path, *, full_rows: bool = False) -> Sheet:
 def read_sessions(path: Path) -> Sheet:
     """One person's ``sub-X/sub-X_sessions.tsv``, whose sidecar may be inherited from the dataset's root."""
     table = read_table(path, SESSION_COLUMNS)
-    sessions = table.text(table.require(*SESSION_COLUMNS))
-    named = np.flatnonzero([bool(name) for name in sessions])
-    keys = [(path.parent.name, with_prefix(sessions[row], "ses")) for row in named]
-    return Sheet(table.select(named), _sidecar(path.parents[1] / "sessions.json", path.with_suffix(".json")), keys)
+    column = table.require(*SESSION_COLUMNS)
+    sessions = [with_prefix(name, "ses") for name in table.text(column)]
+    named = _named_rows(table, column, sessions)
+    sidecar = _sidecar(path.parents[1] / "sessions.json", path.with_suffix(".json"))
+    return Sheet(table.select(np.array(named, int)), sidecar, [(path.parent.name, sessions[row]) for row in named])
+
+
+def _named_rows(table: Table, column: str, ids: Sequence[str]) -> list[int]:
+    """The rows of people or sessions. A row without an id may hold units or a remark, but no number."""
+    for row, name in enumerate(ids):
+        if not name and any(readings(clean_text(cell)) for cell in table.cells[row].tolist()):
+            raise table.fault(row, column, "this row has values but no id. Add the id, or remove the row")
+    return [row for row, name in enumerate(ids) if name and not NOT_PEOPLE.fullmatch(name)]
 
 
 def gather(sheets: Iterable[Sheet], names: Sequence[str], read: Callable[[Sheet, str], Sequence[T]]) -> dict[Key, T]:

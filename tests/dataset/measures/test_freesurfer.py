@@ -9,7 +9,8 @@ from bids_app.templates.structures import LABELS, PARCELS
 from tests.datasets import make_dataset
 
 # Schmitter 2015, section 4.1
-TEMPORAL = "superiortemporal middletemporal inferiortemporal transversetemporal bankssts fusiform entorhinal temporalpole parahippocampal"
+TEMPORAL = "superiortemporal middletemporal inferiortemporal transversetemporal bankssts"
+TEMPORAL += " fusiform entorhinal temporalpole parahippocampal"
 HEAD = "# cvs_version 7.4.1\n# Measure EstimatedTotalIntraCranialVol, eTIV, Estimated, total, 1500000.0, mm^3\n"
 
 

@@ -90,6 +90,7 @@ def test_two_candidate_columns_need_a_choice(people):
     with pytest.raises(UsageError, match=r"drug \(1\).*--group-column"):
         people(table)
     assert people(table, group_column="Diagnosis").control == "CN"
+    assert people(table, group_column="none").is_control.all()
     with pytest.raises(UsageError, match=r"nobody is in that group.*AD \(1\), CN \(1\)"):
         people(table, group_column="diagnosis", control="HC")
 
@@ -122,7 +123,8 @@ def test_other_covariates(people):
 def test_adni_as_clinica_writes_it(tmp_path):
     header = "session_id\tage\tdiagnosis\n"
     files = {
-        "participants.tsv": "participant_id\tsex\tsite\tage_bl\tdiagnosis_sc\nsub-A\tF\t2\t70\tCN\nsub-B\tM\t130\t80\tCN\n",
+        "participants.tsv": "participant_id\tsex\tsite\tage_bl\tdiagnosis_sc\n"
+        "sub-A\tF\t2\t70\tCN\nsub-B\tM\t130\t80\tCN\n",
         "sub-A/sub-A_sessions.tsv": header + "ses-M108\t79.2\tAD\nses-M012\tn/a\tn/a\nses-M000\t70.1\tMCI\n",
         "sub-B/sub-B_sessions.tsv": header + "ses-M000\tn/a\tn/a\nses-M024\tn/a\tCN\n",
         "measures.tsv": volumes_of(["sub-B\tM024", "A\tses-M108", "A\tM012", "A\tM000"], "id\tsession"),
@@ -146,6 +148,7 @@ def test_adni_as_clinica_writes_it(tmp_path):
         ("session_id\nses-10\nses-2\n", "ses-2"),
         ("session_id\nses-post\nses-pre\n", "ses-pre"),
         ("session_id\tacq_time\nses-a\t2021-01-01T10:00:00\nses-b\t2020-06-01\n", "ses-b"),
+        ("session_id\tacq_time\nses-a\t13/01/2021\nses-b\t01.06.2020\nses-c\tn/a\n", "ses-b"),
         ("session_id\tage\nses-a\t71\nses-b\t70\n", "ses-b"),
     ],
 )
@@ -153,3 +156,10 @@ def test_the_earliest_session_comes_first(tmp_path, sessions, first):
     names = [line.split("\t")[0] for line in sessions.splitlines()[1:]]
     files = {"sub-1/sub-1_sessions.tsv": sessions, "measures.tsv": volumes_of([f"sub-1_{name}" for name in names])}
     assert cohort_of(tmp_path, files).scans[0].session == first
+
+
+def test_a_date_that_could_be_two_is_refused_only_if_the_order_rests_on_it(tmp_path):
+    table = "id,session,date,v\n1,{},03/04/2021,5\n1,{},04/03/2021,6\n"
+    with pytest.raises(DataError, match="sub-1 rests on dates that are unclear"):
+        cohort_of(tmp_path, {"measures.tsv": table.format("a", "b")})
+    assert cohort_of(tmp_path, {"measures.tsv": table.format("M12", "bl")}).scans[0].session == "ses-bl"
