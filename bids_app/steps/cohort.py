@@ -49,7 +49,7 @@ def _screen(source: Source, inputs: Inputs, register: Register) -> Source:
 
 def _exclusions(sources: Mapping[str, Source], inputs: Inputs) -> Iterator[Exclusion]:
     everyone = {scan.participant for source in sources.values() for scan in source.scans} | (inputs.listed or set())
-    everyone &= inputs.selected or everyone
+    everyone = inputs.selected or everyone
     for name, source in sources.items():
         absent = everyone - {person for person, _ in source.mentioned}
         for item in (*source.excluded, *(Exclusion(person, "", "no result") for person in sorted(absent))):

@@ -46,6 +46,7 @@ class Rows:
     def sample(self, design: Design) -> tuple[Sample, np.ndarray]:
         """These rows, which must be sorted by site, ready for a fit; and the names of the sites."""
         names, sites = np.unique(self.sites, return_inverse=True)
+        assert (np.diff(sites) >= 0).all()
         x, spread_x = design.mean_columns(self.covariates, len(self)), design.spread_columns(self.covariates, len(self))
         return Sample(self.values, x, spread_x, sites, len(names)), names
 
@@ -123,4 +124,5 @@ def select_rows(cohort: Cohort, table: MeasureTable, scope: Scope, index: np.nda
 def control_index(cohort: Cohort, table: MeasureTable, scope: Scope) -> np.ndarray:
     """The scans that a fit sees, sorted by site: each person's earliest usable one, if they were then a control."""
     index = np.flatnonzero(cohort.first_scans(usable_rows(cohort, table, scope)) & cohort.is_control)
-    return index[np.argsort(cohort.covariates[SITE][index], kind="stable")] if SITE in cohort.covariates else index
+    sites = cohort.covariates.get(SITE, cohort.constants.get(SITE))
+    return index if sites is None else index[np.argsort(sites[index], kind="stable")]

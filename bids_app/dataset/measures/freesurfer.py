@@ -56,6 +56,8 @@ def read_freesurfer(folder: Path) -> Source:
             excluded.append(Exclusion(participant, session, f"no result: {error}"))
             continue
         scans.append(Scan(participant, session))
+        if isnan(volumes["temporal_gm"]):
+            excluded.append(scans[-1].left_out("no complete ?h.aparc.stats: the other volumes are used"))
         rows.append({volume(name): value for name, value in volumes.items() if not isnan(value)})
         tools[tool].append(name)
     if not scans:

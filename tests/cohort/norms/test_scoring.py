@@ -94,6 +94,14 @@ def test_unseen_site_widens_the_interval_and_is_flagged_as_is_an_unfitted_age(la
     assert scored.cautions.tolist() == ["", "unseen site", "age outside the fitted range"]
 
 
+def test_people_without_a_site_do_not_move_the_one_named_site():
+    table = healthy(200)
+    table.loc[::2, "site"] = ""
+    table.loc[::2, "hippocampus"] *= 1.2
+    scored = fit_table(table).score(healthy(300, seed=1))
+    assert abs(scored.zscores.hippocampus.mean()) < 0.25
+
+
 def test_a_small_sites_offset_is_shrunk_more():
     table = healthy(600, sites=10, site_sd=0.02)
     extra = pd.concat([healthy(3, 7).assign(site="small"), healthy(200, 8).assign(site="big")])

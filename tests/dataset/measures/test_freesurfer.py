@@ -73,7 +73,8 @@ def test_unfinished_damaged_and_mixed_subjects(tmp_path):
     }
     source = read_freesurfer(make_dataset(tmp_path, files))
     np.testing.assert_array_equal(source.table.column("hippocampus"), [70, np.nan])
-    assert [item.participant for item in source.excluded] == ["sub-3", "sub-4"]
+    assert [item.participant for item in source.excluded if "no result" in item.reason] == ["sub-3", "sub-4"]
+    assert "aparc" in source.excluded[0].reason
     assert "mixes versions" in source.conflicts[0]
     with pytest.raises(MissingInputError, match="no subject"):
         read_freesurfer(tmp_path / "sub-4")
