@@ -63,11 +63,14 @@ def roc_and_probabilities(results: Sequence[Result], groups: np.ndarray) -> Char
     both = "gm" in chosen and "cbf" in chosen
     figure, all_axes = charts.panels(1 + both, columns=1 + both, height_inches=3.1)
     curves = {MODALITIES[modality]: result for modality, result in chosen.items()}
+    order = [*list(MODALITIES.values())[:-1], "Covariates alone"]  # so that a modality has the colour of its bars
     if baselines := [result for result in results if result.key.features == BASELINE and result not in imaged]:
         curves["Covariates alone"] = baselines[0]
-    for index, (curve, result) in enumerate(curves.items()):
+    for curve, result in curves.items():
         entry = f"{curve} ({result.performance['auc']:.2f})"
-        charts.roc_curve(all_axes[0], result.probability, result.truth, entry, index)
+        charts.roc_curve(
+            all_axes[0], result.probability, result.truth, entry, order.index(curve) if curve in order else 0
+        )
     charts.roc_frame(all_axes[0])
     if both:
         _grey_against_flow(all_axes[1], chosen["gm"], chosen["cbf"], groups)

@@ -80,7 +80,7 @@ def _volumes(records: Sequence[Record]) -> Iterator[str]:
         "grey matter, white matter and CSF, and structures were labelled from the CerebrA atlas (Manera et al., 2020) "
         "and the scan's own intensities."
     )
-    atlases = {name for record in records for name in record.qc["Segmentations"][1:]}
+    atlases = {name for record in records for name in record.qc.get("Segmentations", ())[1:]}
     if "multiatlas" in atlases:
         yield "Scans were also labelled by multi-atlas fusion."
     if others := sorted(atlases - {"multiatlas"}):
@@ -91,18 +91,18 @@ def _volumes(records: Sequence[Record]) -> Iterator[str]:
 
 def _flow(records: Sequence[Record]) -> Iterator[str]:
     protocols = [record.qc["Acquisition"] for record in records]
-    kinds = (f"{p['MRAcquisitionType']} {p['ArterialSpinLabelingType']}".strip() for p in protocols)
+    kinds = (f"{p.get('MRAcquisitionType', '')} {p['ArterialSpinLabelingType']}".strip() for p in protocols)
     yield f"Arterial spin labelling scans ({listed(kinds)}) were processed following Bron et al., 2014."
     if any(record.qc.get("MaxDisplacement") is not None for record in records):
         yield "Series of controls and labels were corrected for motion, and outlying pairs were left out."
     sidecars = (derivative(record.prefix, "seg-structures_cbf.json") for record in records)
     if constants := [
-        used for path in sidecars if path.exists() and "BloodT1" in (used := read_json(path)["Constants"])
+        used for path in sidecars if path.exists() and "BloodT1" in (used := read_json(path).get("Constants", {}))
     ]:
         yield f"Flow came from the single-compartment model (Alsop et al., 2015), with {_constants(constants)}."
     if any(len(protocol["PostLabelingDelay"]) > 1 for protocol in protocols):
         yield "With several delays, arterial transit time was fitted too (Woods et al., 2024)."
-    if not all(record.qc["AbsoluteFlow"] for record in records):
+    if not all(record.qc.get("AbsoluteFlow", True) for record in records):
         yield "Scans without an M0 gave flow relative to grey matter."
     anatomies = ("the T1-weighted scan" if record.qc["T1w"] else "the template" for record in records)
     yield (

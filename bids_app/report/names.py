@@ -76,7 +76,7 @@ def plain_name(measure: str) -> str:
 
 
 def plain_units(units: str) -> str:
-    return units.replace("mL/100g/min", "mL/100 g/min")
+    return units.replace("mL/100g/min", "mL/100 g/min").replace("^3", "³").replace("^2", "²")
 
 
 def contrast_sides(contrast: str) -> tuple[str, str]:

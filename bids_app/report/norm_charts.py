@@ -40,7 +40,13 @@ def person_against_age(panels: Sequence[AgePanel], age: float) -> Chart:
     figure, all_axes = _centile_panels(panels, height_inches=2.1)
     for axes, panel in zip(all_axes, panels, strict=True):
         charts.scatter(
-            axes, np.array([age]), panel.values.reshape(1), "This scan", markersize=9, **charts.series_style(0)
+            axes,
+            np.array([age]),
+            panel.values.reshape(1),
+            "This scan",
+            markersize=9,
+            zorder=4,
+            **charts.series_style(0),
         )
     charts.legend_below(figure, all_axes)
     return charts.finish(figure, ["age"], "Against age", ADJUSTED)
@@ -83,7 +89,8 @@ def _centile_panels(panels: Sequence[AgePanel], height_inches: float) -> tuple[F
     for axes, panel in zip(all_axes, panels, strict=True):
         low, median, high = panel.bands
         axes.fill_between(panel.ages, low, high, color=colours.SKY, alpha=0.22, lw=0, label="10th to 90th centile")
-        axes.plot(panel.ages, median, color=colours.BLUE, linewidth=1.3, label="Healthy median")
+        axes.plot(panel.ages, median, color=colours.BLUE, linewidth=1.3, label="Healthy median", zorder=3)
+        axes.plot(panel.ages, low, panel.ages, high, color=colours.BLUE, linewidth=0.7, linestyle="--", zorder=3)
         axes.locator_params(nbins=5)
         axes.set(xlabel="Age (years)", ylabel=charts.label(plain_units(panel.units)))
         charts.title(axes, charts.label(plain_name(panel.measure)))

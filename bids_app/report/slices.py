@@ -55,7 +55,7 @@ class Sheet:
     def of(cls, rows: Sequence[Sequence[Cut]], width: int) -> "Sheet":
         """Rows of cuts at one scale, the longest filling `width` pixels."""
         lengths = [sum(cut.size_mm[0] for cut in row) for row in rows]
-        pixel_mm = max(lengths) / width
+        pixel_mm = float(max(lengths) / width)
         bands: list[np.ndarray] = []
         marks = []
         for row, length in zip(rows, lengths, strict=True):

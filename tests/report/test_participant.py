@@ -1,0 +1,149 @@
+"""`sub-X.html`, in a browser."""
+
+import shutil
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bids_app.cohort.cohort import Scan
+from bids_app.dataset.files import read_json, write_json
+from bids_app.report import participant
+from bids_app.report.names import TOTAL_VOLUMES
+from bids_app.settings import Settings
+from bids_app.steps.classification import run_classification
+from bids_app.steps.cohort import load_cohort
+from bids_app.steps.norms import run_norms
+from bids_app.steps.reports import write_participant_report
+from bids_app.steps.scoring import score_participant
+from tests.cohorts import process
+from tests.datasets import make_dataset, morphoflow, t1w_name
+
+MB = 2**20
+ANATOMY = ["Hippocampi", "Intracranial mask", "Tissues", "Structures", "Fit to the template"]
+
+
+def cells(page, name):
+    """The first row of the summary with this heading."""
+    row = page.locator("#summary tr", has=page.get_by_text(name, exact=True)).first
+    return [text.replace("\N{MINUS SIGN}", "-") for text in row.locator("td").all_inner_texts()]
+
+
+def titles(page):
+    return page.evaluate("[...document.images].map(image => image.alt)")
+
+
+def table(folder, ending):
+    return pd.read_table(next(folder.glob(f"out/sub-002/{ending}"))).set_index("name")
+
+
+@pytest.fixture
+def study(processed_study, tmp_path):
+    shutil.copytree(processed_study, tmp_path, dirs_exist_ok=True)
+    return Settings(tmp_path / "bids", tmp_path / "out", nprocs=1)
+
+
+def test_the_first_screen_has_the_verdict_and_the_tables_numbers(processed_study, open_report):
+    path = processed_study / "out/sub-002.html"
+    page = open_report(path)
+    volumes, flows = table(processed_study, "anat/*_volumes.tsv").volume_ml, table(processed_study, "perf/*_cbf.tsv")
+    left, right = volumes.left_hippocampus, volumes.right_hippocampus
+    assert cells(page, "Hippocampus") == [
+        f"{left:.2f}",
+        f"{right:.2f}",
+        f"{200 * (left - right) / (left + right):+z.0f}%",
+    ]
+    assert cells(page, "Precuneus")[0] == f"{flows.cbf_pvc.left_precuneus:.1f}"
+    assert page.locator(".verdicts .status").count() == 2
+    summary = page.locator("#summary").bounding_box()
+    assert summary["y"] + summary["height"] < 720
+    assert titles(page) == [*ANATOMY, "Blood flow", "Alignment"]
+    assert "mL/100 g/min" in page.inner_text(".bar")
+    assert page.get_by_label("Head motion").is_visible()
+    assert path.stat().st_size < 3 * MB
+
+
+def test_with_a_reference_it_shows_centiles_curves_and_probabilities(study, tmp_path, open_report):
+    """The reference is sub-002 sixty times over, with noise, and with a left hippocampus half as large again."""
+    own, random = load_cohort(replace(study, participant_label=("002",))), np.random.default_rng(0)
+    source, groups = own.sources["morphoflow"], np.repeat(["CN", "AD"], 30)
+    values = source.values * random.normal(1, 0.05, (60, len(source.names)))
+    values[groups == "CN", source.names.index("left_hippocampus")] *= 1.5
+    measures = replace(source, values=values, flow_protocols=source.flow_protocols.repeat(60))
+    scans = tuple(Scan(f"sub-r{index:02}") for index in range(60))
+    covariates = {"age": random.uniform(50, 90, 60)}
+    cohort = replace(own, scans=scans, groups=groups, control="CN", covariates=covariates, constants={})
+    cohort = replace(cohort, sources={"morphoflow": measures})
+    fitting = replace(study, output_dir=tmp_path / "norms", features=("hippocampus",), cv=("loo",), permutations=0)
+    run_norms(cohort, None, fitting)
+    run_classification(cohort, fitting)
+    score_participant(replace(study, reference=tmp_path / "norms"), "002")
+    write_participant_report(study, "002")
+
+    page, scores = open_report(tmp_path / "out/sub-002.html"), table(tmp_path, "anat/*_zscores.tsv")
+    assert cells(page, "Hippocampus")[1] == "▼ <1"
+    assert float(cells(page, "Hippocampus")[3]) == pytest.approx(scores.centile.right_hippocampus, abs=1)
+    chance, scored = page.locator(".chance").first.inner_text(), scores.z.notna().sum()
+    assert f"{scores.flag.isin(['low', 'high']).sum()} of {scored} volumes" in chance
+    assert f"about {scored / 10:.0f} by chance" in chance
+    assert titles(page).count("Against age") == 2
+    assert {"Regional volume against the norms", "Regional flow against the norms"} <= set(titles(page))
+    assert all(text in page.inner_text("body") for text in ("Probability of AD", "Cross-validated", "research only"))
+    assert (tmp_path / "out/sub-002.html").stat().st_size < 3 * MB
+
+
+def test_a_scan_that_cannot_be_read_has_a_report(tmp_path, open_report):
+    bids = make_dataset(tmp_path / "bids", {t1w_name("01"): b"not an image"})
+    assert morphoflow(bids, tmp_path / "out", "participant").returncode != 0
+    page = open_report(tmp_path / "out/sub-01.html")
+    assert "Fail" in page.inner_text(".verdicts") and "sub-01_T1w.nii.gz" in page.inner_text(".verdicts")
+    assert page.locator("td").count() == 0
+
+
+def test_a_failed_scan_shows_its_pictures_but_no_number(study, open_report):
+    qc = next(study.output_dir.glob("sub-002/anat/*_qc.json"))
+    write_json(qc, read_json(qc) | {"Status": "fail", "Reasons": ["It fits <badly>."]})
+    write_participant_report(study, "002")
+    page = open_report(study.output_dir / "sub-002.html")
+    assert "It fits <badly>." in page.inner_text(".verdicts")
+    assert titles(page)[:5] == ANATOMY
+    assert page.locator("#scan-1 td").count() == 0 and "Hippocampus" not in page.inner_text("#summary")
+
+
+def test_results_of_a_replaced_scan_are_withheld(study, open_report):
+    shutil.copy(study.bids_dir / t1w_name("001"), study.bids_dir / t1w_name("002"))
+    (study.bids_dir / "participants.tsv").write_text("no\theader\n")
+    write_participant_report(study, "002")
+    page = open_report(study.output_dir / "sub-002.html")
+    assert "out of date" in page.inner_text(".verdicts")
+    assert "Age, sex and the times of sessions are not shown" in page.inner_text("main")
+    assert page.locator("td").count() == 0
+
+
+def test_jobs_for_two_sessions_end_with_one_complete_report(tmp_path, monkeypatch, open_report):
+    """The first job has read its session and is slow to draw it, while the second starts and could finish."""
+    settings, drawing, second_done = Settings(tmp_path / "bids", tmp_path / "out"), threading.Event(), threading.Event()
+
+    def slow_sections(scans):
+        if len(scans) == 1:
+            drawing.set()
+            second_done.wait(1)
+        return []
+
+    def finish_session(name, hippocampus):
+        process(tmp_path, f"sub-1_ses-{name}", {"hippocampus": hippocampus} | dict.fromkeys(TOTAL_VOLUMES, 1000))
+        write_participant_report(settings, "1")
+
+    monkeypatch.setattr(participant, "_sections", slow_sections)
+    make_dataset(settings.bids_dir, {"sub-1/sub-1_sessions.tsv": "session_id\tage\nses-late\t72\nses-soon\t70\n"})
+    first = threading.Thread(target=finish_session, args=("soon", 8.0))
+    first.start()
+    assert drawing.wait(60)
+    finish_session("late", 7.2)
+    second_done.set()
+    first.join()
+    page = open_report(tmp_path / "out/sub-1.html")
+    assert page.locator(".verdicts a").all_inner_texts() == ["T1w ses-soon", "T1w ses-late"]
+    assert "\N{MINUS SIGN}5.0% a year" in page.inner_text(".changes") and "Rescan error" in page.inner_text(".changes")
