@@ -57,6 +57,10 @@ SOURCES = {"morphoflow": "morphoflow", "freesurfer": "FreeSurfer", "measures": "
 # The entries of a QC file that a page shows: heading, and decimals.
 QC_METRICS = {
     "SNR": ("Signal to noise", 1),
+    "CNR": ("Contrast to noise", 1),
+    "BackgroundArtefact": ("Ghosting", 2),
+    "BiasRange": ("Bias range", 2),
+    "TemplateFit": ("Fit to the template", 2),
     "GreyMatterCBF": ("Grey matter flow, uncorrected", 0),
     "GreyWhiteRatio": ("Grey over white flow", 2),
     "SpatialCoV": ("Spatial CoV", 2),
