@@ -34,7 +34,7 @@ class Weights:
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """The decision value is the sum of the `parts`, by channel, and the `intercept`. `cost` is the C that was chosen."""
+    """The decision value is the sum of the `parts`, by channel, and the `intercept`. `cost` is the chosen C."""
 
     parts: Mapping[str, Weights]
     intercept: float

@@ -12,19 +12,22 @@ def _deviation(value: float, mean: float) -> float:
 
 @kernel
 def moments(block: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's count, mean and sum of squared deviations, in float64."""
-    width = block.shape[1]
-    counts, sums, squares = np.zeros(width), np.zeros(width), np.zeros(width)
-    for row in rows:
-        values = block[row]
-        for k in range(width):
-            measured = values[k] == values[k]
-            value = np.float64(values[k]) if measured else 0.0
-            counts[k] += measured
-            sums[k] += value
-            squares[k] += value * value
-    means = sums / np.maximum(counts, 1.0)
-    return counts, means, np.maximum(squares - sums * means, 0.0)
+    """Each column's count, mean and sum of squared deviations, in float64.
+
+    The sums are of differences from the first row, which are small enough to add up in the block's own precision.
+    """
+    zero, one = block.dtype.type(0), block.dtype.type(1)
+    origin = np.array([value if value == value else zero for value in block[rows[0]]])
+    counts, sums, squares = np.zeros_like(origin), np.zeros_like(origin), np.zeros_like(origin)
+    for n in range(0, len(rows), 2):  # two rows for each reading and writing of the sums
+        first, second = block[rows[n]], block[rows[n + 1]] if n + 1 < len(rows) else np.full_like(origin, np.nan)
+        for k in range(len(origin)):
+            a, b = _deviation(first[k], origin[k]), _deviation(second[k], origin[k])
+            counts[k] += (one if first[k] == first[k] else zero) + (one if second[k] == second[k] else zero)
+            sums[k] += a + b
+            squares[k] += a * a + b * b
+    shifts = sums / np.maximum(counts, 1.0).astype(np.float64)
+    return counts.astype(np.float64), origin + shifts, np.maximum(squares - sums * shifts, 0.0)
 
 
 @kernel
@@ -44,7 +47,7 @@ def project(block: np.ndarray, rows: np.ndarray, weights: np.ndarray, means: np.
     """``(block[rows] - means) @ weights``."""
     scores = np.empty(len(rows))
     for n, row in enumerate(rows):
-        values, total = block[row], 0.0
+        values, total = block[row], block.dtype.type(0)
         for k in range(len(means)):
             total += weights[k] * _deviation(values[k], means[k])
         scores[n] = total

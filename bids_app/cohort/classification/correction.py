@@ -125,7 +125,7 @@ def fit_correction(
 
 
 def _usable(block: np.ndarray, recipe: Recipe, training: Training) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which features are measured, vary and, if the recipe selects, pass Student's t-test; their means and variances."""
+    """Which features are measured, vary and, if the recipe selects, pass Student's t-test; means; variances."""
     n1, mean1, squares1 = moments(block, training.rows[training.positive])
     n0, mean0, squares0 = moments(block, training.rows[~training.positive])
     count = np.maximum(n1 + n0, 1)

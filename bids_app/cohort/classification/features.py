@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+ON_EVERYONE = "_all"  # ends the name of a set of grey matter that also takes the people who have no flow
 MAPPED_MODALITIES = ("gm", "cbf", "table")
 
 

@@ -7,7 +7,9 @@ from scipy.special import expit, logit, softmax
 
 from bids_app.imaging.jit import kernel
 
-MIN_SLOPE = 0.05  # log odds for each SD of the score: a classifier that fails says "about even", never the opposite
+# The least slope, in standard errors. Below it, a fitted slope mostly tells whether the person left out fits the trend
+# of the rest: pooled over folds, that brought the AUC of null cohorts down to 0.45, and could turn a classifier round.
+MIN_SLOPE_ERRORS = 1.5
 MAX_LOG_ODDS = 30.0  # keeps probabilities apart from 0 and 1 in float64
 NO_SPREAD = 1e-9  # in units of the margin
 NEWTON_STEPS = 100
@@ -28,8 +30,9 @@ def fit_logistic(scores: np.ndarray, positive: np.ndarray) -> tuple[float, float
     class_size = 2 * positives * (1 - positives / len(scores))  # the harmonic mean
     targets = 0.5 + signs * (0.5 - 1 / (class_size + 2))
     slope, offset = _newton((scores - middle) / spread, targets, weights)
-    if slope < MIN_SLOPE:
-        slope, offset = MIN_SLOPE, 0.0
+    least = MIN_SLOPE_ERRORS * np.sqrt(2 / class_size)
+    if slope < least:
+        slope, offset = least, 0.0
     return slope / spread, offset - slope * middle / spread
 
 

@@ -1,11 +1,13 @@
 """What the classification of a cohort found."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
+VALIDATION = ("auc", "auc_low", "auc_high", "balanced_accuracy")  # what a saved classifier keeps of its performance
 
 
 class Key(NamedTuple):
@@ -16,6 +18,24 @@ class Key(NamedTuple):
     features: str
     modality: str
     cv: str
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One classifier's word on some `rows` of the cohort. `truth` is a side's name, or ``""`` for neither."""
+
+    key: Key
+    positive: str
+    negative: str
+    rows: np.ndarray
+    truth: np.ndarray
+    probability: np.ndarray
+    cautions: tuple[str, ...] = ()
+    validation: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return np.where(self.probability > 0.5, self.positive, self.negative)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +56,11 @@ class Result:
     @property
     def predicted(self) -> np.ndarray:
         return self.probability > 0.5
+
+    @property
+    def predictions(self) -> Predictions:
+        truth = np.where(self.truth, self.positive, self.negative)
+        return Predictions(self.key, self.positive, self.negative, self.rows, truth, self.probability)
 
 
 @dataclass(frozen=True, eq=False)

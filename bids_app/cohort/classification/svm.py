@@ -6,6 +6,8 @@ cross-validation share one matrix. The method is LIBSVM's: two coefficients at a
 gain (Fan, Chen and Lin, JMLR 2005).
 """
 
+from typing import Any
+
 import numpy as np
 
 from bids_app.imaging.jit import inline, kernel
@@ -24,7 +26,7 @@ NOBODY = -(2**63)
 @inline
 def _ranked(value: float, position: int) -> int:
     """An integer that sorts as `value` does and ends in `position`: its maximum is an argmax that vectorises."""
-    bits = np.float64(value).view(np.int64)
+    bits: Any = np.float64(value).view(np.int64)
     return ((bits ^ ((bits >> 63) & SIGNLESS_MASK)) & ~POSITION_MASK) | position
 
 

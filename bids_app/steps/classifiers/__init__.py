@@ -1,0 +1,1 @@
+"""The parts of the classification step: reading features, fitting, and applying what was saved."""
