@@ -35,6 +35,7 @@ MIDLINE = 96  # the voxel column at x = 0
 # CerebrA's table gives FreeSurfer's right-side numbers, but for these.
 RENUMBERED = {45: 47, 630: 47, 631: 47, 632: 47, 92: 60, 85: 60}
 LEFT_OF = {LABELS[name]: LABELS[name.replace("right_", "left_")] for name in LABELS if name.startswith("right_")}
+LESION_DEPTH_MM = 5.0
 CSF_GREY_EDGE = 48.0  # halfway between the T1w's ventricles and its grey matter
 
 
@@ -65,6 +66,12 @@ def intracranial_mask(brain: np.ndarray, t2w: np.ndarray) -> np.ndarray:
     return cavity | brain
 
 
+def height_above(mask: np.ndarray) -> np.ndarray:
+    """The signed distance from the mask's surface, in mm: negative within."""
+    steps = np.where(mask, 0.5 - ndimage.distance_transform_edt(mask), ndimage.distance_transform_edt(~mask) - 0.5)
+    return np.clip(ndimage.gaussian_filter(steps, 1.0, mode="nearest"), -20, 20)
+
+
 def structure_labels(cerebra: np.ndarray, table: Path, t1w: np.ndarray, gm: np.ndarray, wm: np.ndarray) -> np.ndarray:
     """CerebrA in FreeSurfer's right-side numbers, completed to fill the grid."""
     numbers = np.zeros(103, int)
@@ -88,9 +95,20 @@ def structure_labels(cerebra: np.ndarray, table: Path, t1w: np.ndarray, gm: np.n
     return np.where(unlabelled, filled, labels)
 
 
+def territories(labels: np.ndarray) -> np.ndarray:
+    """What grey matter at each point would belong to. Deep in the white matter it is a lesion, and counts as white."""
+    cerebral_white = LABELS["right_cerebral_white_matter"]
+    owners = [*labels_of("cortex", "cerebellar_grey"), LABELS["brainstem"], LABELS["right_ventral_diencephalon"]]
+    cortex = ndimage.distance_transform_edt(~np.isin(labels, labels_of("cortex")))
+    ventricle = ndimage.distance_transform_edt(labels != LABELS["right_lateral_ventricle"])
+    central = np.isin(labels, [cerebral_white, LABELS["right_lateral_ventricle"], *labels_of("deep_grey")])
+    deep = central & ((cortex > LESION_DEPTH_MM) | (cortex > ventricle + 1))
+    return np.where(deep, cerebral_white, nearest(labels, np.isin(labels, owners)))
+
+
 def save(name: str, data: np.ndarray, affine: np.ndarray, step: float = 1.0) -> None:
     stored = np.rint(data / step)
-    image = nib.Nifti1Image(stored.astype(np.uint8 if stored.max() < 256 else np.int16), affine)
+    image = nib.Nifti1Image(stored.astype(np.uint8 if 0 <= stored.min() <= stored.max() < 256 else np.int16), affine)
     image.header.set_slope_inter(step, 0)
     image.header.set_xyzt_units("mm")
     image.set_qform(affine, "mni")
@@ -112,16 +130,16 @@ def main() -> None:
     gm, wm = (icv * (tissue + tissue[::-1]) / (2 * tissue.max()) for tissue in (gm, wm))
     gm, wm = (tissue / np.maximum(gm + wm, 1) for tissue in (gm, wm))
     labels = structure_labels(np.rint(cerebra).astype(int), checked(folder, TABLE), t1w, gm, wm)
-    territories = nearest(labels, np.isin(labels, labels_of("cortex", "cerebellar_grey")))
 
     FOLDER.mkdir(exist_ok=True)
     nib.openers.Opener.default_compresslevel = 9
     save("t1w", np.maximum(t1w, 0), reference.affine, step=0.5)
     save("icv", icv, reference.affine)
+    save("height", height_above(icv), reference.affine, step=0.25)
     save("gm", gm, reference.affine, step=1 / 255)
     save("wm", wm, reference.affine, step=1 / 255)
     save("labels", mirrored(labels) * icv, reference.affine)
-    save("territories", mirrored(territories), reference.affine)
+    save("territories", mirrored(territories(labels)), reference.affine)
     rows = "".join(f"{structure.label}\t{structure.name}\n" for structure in sorted(STRUCTURES, key=lambda s: s.label))
     (FOLDER / f"tpl-{TEMPLATE_NAME}_seg-structures_dseg.tsv").write_text(f"index\tname\n{rows}")
     description = {

@@ -20,6 +20,7 @@ from bids_app.imaging.volume import Grid, Volume
 MOMENTUM, MEMORY = 0.7, 0.95  # how much of its mean gradient, and of its mean square, a voxel keeps at each step
 FLAT = 0.02  # windows that vary by less than this share of the image's range count for little
 WEAK = 0.1  # gradients under this share of the typical one take shorter steps
+VALUE, WEIGHT, PER_WEIGHT, MEAN, VARIANCE = range(5)  # the channels of what is known of the fixed image at each voxel
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,15 @@ class Level:
 
 @parallel_kernel
 def _warp(
-    moving: np.ndarray, to_moving: np.ndarray, field: np.ndarray, fixed: np.ndarray, spans: np.ndarray, out: np.ndarray
+    moving: np.ndarray,
+    to_moving: np.ndarray,
+    field: np.ndarray,
+    fixed: np.ndarray,
+    spans: np.ndarray,
+    warped: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """The warped image, its square and its product with the fixed one, as three channels."""
+    """`out` gets three channels, each times the weight: `warped`, its square and its product with the fixed image."""
     for i in prange(field.shape[0]):
         for j in range(field.shape[1]):
             for k in range(spans[i, j, 0], spans[i, j, 1]):
@@ -50,27 +57,30 @@ def _warp(
                 x, y, z = product(to_moving, x, y, z, np.float32(1))
                 nx, ny, nz, _ = moving.shape
                 value = trilinear(moving, bracket(x, nx), bracket(y, ny), bracket(z, nz), 0)
-                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = value, value * value, value * fixed[i, j, k, 0]
+                weighted = value * fixed[i, j, k, WEIGHT]
+                warped[i, j, k] = value
+                out[i, j, k, 0], out[i, j, k, 1] = weighted, weighted * value
+                out[i, j, k, 2] = weighted * fixed[i, j, k, VALUE]
 
 
 @parallel_kernel
 def _correlation_gradient(
-    fixed: np.ndarray, warped: np.ndarray, means: np.ndarray, spans: np.ndarray, out: np.ndarray
+    fixed: np.ndarray, warped: np.ndarray, sums: np.ndarray, spans: np.ndarray, out: np.ndarray
 ) -> None:
-    """`fixed` has four channels: the image, its local mean, its local variance and the weight of each voxel."""
-    nx, ny, nz, _ = warped.shape
+    nx, ny, nz = warped.shape
     floor, one = np.float32(FLAT**2), np.uint64(1)
     for i in prange(1, nx - 1):
         for j in range(1, ny - 1):
             for k in range(max(spans[i, j, 0], one), min(spans[i, j, 1], np.uint64(nz - 1))):
-                mean = means[i, j, k, 0]
-                variance = max(means[i, j, k, 1] - mean * mean, np.float32(0)) + floor
-                slope = max(means[i, j, k, 2] - mean * fixed[i, j, k, 1], np.float32(0)) / variance
-                residual = fixed[i, j, k, 0] - fixed[i, j, k, 1] - slope * (warped[i, j, k, 0] - mean)
-                force = fixed[i, j, k, 3] * slope * residual / (fixed[i, j, k, 2] + floor)
-                out[i, j, k, 0] = force * (warped[i + 1, j, k, 0] - warped[i - 1, j, k, 0])
-                out[i, j, k, 1] = force * (warped[i, j + 1, k, 0] - warped[i, j - 1, k, 0])
-                out[i, j, k, 2] = force * (warped[i, j, k + one, 0] - warped[i, j, k - one, 0])
+                per_weight, fixed_mean = fixed[i, j, k, PER_WEIGHT], fixed[i, j, k, MEAN]
+                mean = sums[i, j, k, 0] * per_weight
+                variance = max(sums[i, j, k, 1] * per_weight - mean * mean, np.float32(0)) + floor
+                slope = max(sums[i, j, k, 2] * per_weight - mean * fixed_mean, np.float32(0)) / variance
+                residual = fixed[i, j, k, VALUE] - fixed_mean - slope * (warped[i, j, k] - mean)
+                force = fixed[i, j, k, WEIGHT] * slope * residual / (fixed[i, j, k, VARIANCE] + floor)
+                out[i, j, k, 0] = force * (warped[i + 1, j, k] - warped[i - 1, j, k])
+                out[i, j, k, 1] = force * (warped[i, j + 1, k] - warped[i, j - 1, k])
+                out[i, j, k, 2] = force * (warped[i, j, k + one] - warped[i, j, k - one])
 
 
 @parallel_kernel
@@ -104,15 +114,18 @@ def _climb(
     fixed: np.ndarray, weight: np.ndarray, moving: np.ndarray, to_moving: np.ndarray, field: np.ndarray, level: Level
 ) -> None:
     """Improve `field` in place. `to_moving` maps displaced voxels of the level to voxels of `moving`."""
-    mean = box_mean(fixed, level.radius)
-    variance = np.maximum(box_mean(fixed * fixed, level.radius) - mean * mean, 0)
-    constants = np.stack([fixed, mean, variance, weight], axis=-1)
-    weighted, near = _spans(weight > 0), _spans(box_mean(weight, level.radius + 1) > 0)
-    warped, gradient, scratch = (np.zeros(field.shape, np.float32) for _ in range(3))
-    composed, moments, weak = field.copy(), np.zeros((*fixed.shape, 4), np.float32), 0.0
+    covered = box_mean(weight, level.radius)
+    per_weight = 1 / np.maximum(covered, 1e-6)
+    mean = box_mean(weight * fixed, level.radius) * per_weight
+    variance = np.maximum(box_mean(weight * fixed * fixed, level.radius) * per_weight - mean * mean, 0)
+    constants = np.stack([fixed, weight, per_weight, mean, variance], axis=-1)
+    weighted, near = _spans(weight > 0), _spans(covered > 0)
+    products, gradient, scratch = (np.zeros(field.shape, np.float32) for _ in range(3))
+    warped, moments = np.zeros(fixed.shape, np.float32), np.zeros((*fixed.shape, 4), np.float32)
+    composed, weak = field.copy(), 0.0
     for done in range(1, level.iterations + 1):
-        _warp(moving, to_moving, field, constants, near, warped)
-        _correlation_gradient(constants, warped, box_mean(warped, level.radius, scratch), weighted, gradient)
+        _warp(moving, to_moving, field, constants, near, warped, products)
+        _correlation_gradient(constants, warped, box_mean(products, level.radius, scratch), weighted, gradient)
         gaussian(gradient, level.gradient_sigma, scratch)
         if done == 1:
             some = (slice(None, None, 3),) * 3

@@ -15,11 +15,14 @@ FOLDER = Path(__file__).parent / f"tpl-{TEMPLATE_NAME}"
 FILES = {
     "t1w": "T1w",
     "icv": "desc-icv_mask",
+    "height": "desc-icv_distance",
     "gm": "label-GM_probseg",
     "wm": "label-WM_probseg",
     "labels": "seg-structures_dseg",
     "territories": "seg-territories_dseg",
 }
+BRAIN_CORNERS = np.array([[-78.0, -113.0, -78.0], [78.0, 81.0, 91.0]])  # mm: the cavity and 6 mm around it
+TISSUE_MEANS = np.array([26.0, 66.0, 85.0])  # of CSF, grey and white matter in its T1w
 
 
 def template_path(name: str) -> Path:
@@ -32,10 +35,11 @@ class Template:
 
     t1w: Volume  # whole head, float32
     icv: Volume  # bool
+    height: Volume  # mm above the surface of `icv`, negative within; stops at 20 either way
     gm: Volume  # probabilities, float32
     wm: Volume
     labels: Volume  # int16, the numbers of `templates.structures`; fills `icv`
-    territories: Volume  # int16: the cortical parcel or cerebellar cortex that is nearest, also beyond `icv`
+    territories: Volume  # int16: the label that grey matter takes at each point; white matter's where there is none
 
     @property
     def csf(self) -> Volume:

@@ -70,6 +70,7 @@ STRUCTURES: tuple[Structure, ...] = (
     ),
 )
 LABELS = {structure.name: structure.label for structure in STRUCTURES}
+LABEL_LIMIT = max(LABELS.values()) + 1
 
 
 def labels_of(*kinds: Kind) -> tuple[int, ...]:

@@ -1,0 +1,175 @@
+"""The deep structures: the template's labels are blurred priors, and the scan's own intensities draw the edges.
+
+A voxel holds one class, with Gaussian intensity, or a mixture of two, with any intensity between theirs. Its share of
+each class is the posterior mean, so volumes count partial voxels. Intensities are `Tissues.level`: 0 CSF, 1 grey, 2 white.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import prange
+from scipy import ndimage
+
+from bids_app.anatomy.normalisation import DEEP_CORNERS
+from bids_app.imaging.filters import gaussian, smooth
+from bids_app.imaging.interpolation import BLOCK, interpolate
+from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Volume, apply_matrix
+from bids_app.templates.builtin import Template
+from bids_app.templates.structures import LABELS, both_sides, labels_of
+
+NEGLIGIBLE = 0.002  # a prior under this rules its class out
+MIXTURE_ODDS = 1.0  # of a mixed voxel against a pure one, where two priors are equal
+LESION_SHARE, LESION_LEVEL, LESION_SPREAD = 0.03, 1.2, 0.4  # white matter that is dark
+PLEXUS_SHARE = 0.1  # of a ventricle is choroid plexus, which is grey
+WIDE_MM = 2.5
+LEAST_SPREAD = 0.12
+
+
+@dataclass(frozen=True)
+class DeepClass:
+    name: str
+    labels: tuple[int, ...]  # the template's; left then right for a paired structure
+    weight: float = 1.0  # on the prior
+    blur_mm: float = 0.8
+    reach: float = 0.0  # the share of the prior that is blurred by `WIDE_MM`, for edges that atrophy moves
+
+
+def _paired(name: str, **settings: float) -> DeepClass:
+    return DeepClass(name, both_sides(name), **settings)
+
+
+NUCLEI = (
+    _paired("hippocampus"),
+    _paired("amygdala"),
+    _paired("thalamus"),
+    _paired("caudate"),
+    _paired("putamen"),
+    _paired("pallidum"),
+    _paired("accumbens"),
+)
+VENTRICLES = (
+    _paired("lateral_ventricle", reach=0.1),
+    _paired("inferior_lateral_ventricle", reach=0.3),
+    DeepClass("third_ventricle", (LABELS["third_ventricle"],), reach=0.1),
+    DeepClass("fourth_ventricle", (LABELS["fourth_ventricle"],), reach=0.1),
+)
+SURROUNDINGS = (
+    DeepClass("csf", labels_of("csf"), reach=0.1),
+    DeepClass("cortex", labels_of("cortex", "cerebellar_grey")),
+    DeepClass("white", labels_of("white"), reach=0.1),
+)
+CLASSES = NUCLEI + VENTRICLES + SURROUNDINGS
+STRUCTURE_COUNT = len(NUCLEI) + len(VENTRICLES)
+LATERAL, CSF, CORTEX, WHITE = len(NUCLEI), *range(STRUCTURE_COUNT, len(CLASSES))
+FLUID = slice(LATERAL, CSF + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class DeepShares:
+    voxels: tuple[np.ndarray, ...]  # indices of the voxels that a deep structure may reach
+    shares: np.ndarray  # (voxels, CLASSES); each row sums to 1
+    right_side: np.ndarray
+
+
+@inline
+def _normal(value: float, mean: float, spread: float) -> float:
+    return np.exp(-0.5 * ((value - mean) / spread) ** 2) / (2.5066 * spread)
+
+
+@inline
+def _step(value: float, spread: float) -> float:
+    """The logistic stand-in for the normal distribution function."""
+    return 1 / (1 + np.exp(-1.7 * value / spread))
+
+
+@parallel_kernel
+def _posterior(
+    levels: np.ndarray,
+    priors: np.ndarray,
+    means: np.ndarray,
+    spreads: np.ndarray,
+    odd: np.ndarray,
+    mix: float,
+    out: np.ndarray,
+) -> None:
+    """`odd` is each class's share of voxels that look like a lesion."""
+    for block in prange(-(-len(levels) // BLOCK)):
+        for n in range(block * BLOCK, min((block + 1) * BLOCK, len(levels))):
+            level = levels[n]
+            for a in range(len(means)):
+                if priors[n, a] < NEGLIGIBLE:
+                    continue
+                pure = _normal(level, means[a], spreads[a]) + odd[a] * _normal(level, LESION_LEVEL, LESION_SPREAD)
+                out[n, a] += priors[n, a] * (pure + 1e-12)
+                for b in range(len(means)):
+                    gap = means[b] - means[a]
+                    if priors[n, b] < NEGLIGIBLE or gap < spreads[a] + spreads[b]:
+                        continue
+                    between = _step(level - means[a], spreads[a]) * _step(means[b] - level, spreads[b]) / gap
+                    weight = mix * np.sqrt(priors[n, a] * priors[n, b]) * between
+                    share = min(max((level - means[a]) / gap, 0), 1)
+                    out[n, a] += weight * (1 - share)
+                    out[n, b] += weight * share
+
+
+def _template_priors(template: Template) -> Volume:
+    labels = template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS))
+    priors = np.empty((*labels.grid.shape, len(CLASSES)), np.float32)
+    for index, kind in enumerate(CLASSES):
+        inside = np.isin(labels.data, (*kind.labels, 0) if index == CSF else kind.labels).astype(np.float32)
+        prior = gaussian(inside, kind.blur_mm)
+        if kind.reach:
+            prior += kind.reach * gaussian(inside, WIDE_MM)
+        priors[..., index] = kind.weight * prior
+    return labels.with_data(priors)
+
+
+def _connected_ventricle(level: Volume, carried: np.ndarray) -> np.ndarray:
+    """The lateral ventricles to their edge: all CSF that joins them where the template has no other fluid or cortex."""
+    ventricle = np.isin(carried, CLASSES[LATERAL].labels)
+    yielding = np.isin(carried, [*both_sides("cerebral_white_matter"), *both_sides("caudate")])
+    fluid = (level.data < 0.5) & (ventricle | yielding)
+    return ndimage.binary_propagation(fluid & ventricle, mask=fluid)
+
+
+def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's median level and robust spread, from the voxels where the template is surest of it."""
+    means, spreads = np.zeros(len(CLASSES)), np.full(len(CLASSES), LEAST_SPREAD)
+    certainty = priors / priors.sum(axis=1, keepdims=True)
+    for index in (*range(len(NUCLEI)), CORTEX, WHITE):
+        core = levels[(certainty[:, index] >= 0.8 * certainty[:, index].max()) & (levels > 0.5)]
+        low, means[index], high = np.percentile(core, [25, 50, 75]) if core.size else (1, 1, 1)
+        spreads[index] = max((high - low) / 1.35, LEAST_SPREAD)
+    return means, spreads
+
+
+def share_out(
+    level: Volume, allowed: np.ndarray, points: np.ndarray, in_template: Volume, template: Template
+) -> DeepShares:
+    """`points` (x, y, z, 3) are the voxels' places in the template, and `in_template` is `_template_priors`."""
+    to_voxels = np.linalg.inv(in_template.affine).astype(np.float32)
+    voxels = apply_matrix(to_voxels, points)
+    carried = interpolate(template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS)).data, voxels, order=0)
+    grown = smooth(level.with_data(_connected_ventricle(level, carried)), 0.8).data
+    reach = interpolate(in_template.data[..., :STRUCTURE_COUNT] @ np.ones(STRUCTURE_COUNT, np.float32), voxels)
+    zone = np.nonzero(allowed & (reach + grown > 5 * NEGLIGIBLE))
+    priors = interpolate(in_template.data, voxels[zone], fill=None)
+    priors[:, LATERAL] = np.maximum(priors[:, LATERAL], grown[zone])
+    levels = level.data[zone]
+    means, spreads = _intensities(levels, priors)
+    odd = np.zeros(len(CLASSES))
+    odd[WHITE], odd[LATERAL] = LESION_SHARE, PLEXUS_SHARE
+    shares = np.zeros_like(priors)
+    _posterior(np.clip(levels, 0, means.max()), priors, means, spreads, odd, MIXTURE_ODDS, shares)
+    return DeepShares(zone, shares / shares.sum(axis=1, keepdims=True), points[zone][:, 0] > 0)
+
+
+def label_deep(level: Volume, cavity: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
+    """`scan_to_template` is the fit that was refined on the deep structures; its grid says where they lie."""
+    assert scan_to_template.displacement is not None
+    box = level.grid.box_around(scan_to_template.displacement.grid.corners)
+    points = scan_to_template.on_grid(level.grid.crop(box))
+    found = share_out(level.crop(box), cavity[box], points, _template_priors(template), template)
+    return replace(found, voxels=tuple(index + side.start for index, side in zip(found.voxels, box, strict=True)))

@@ -1,0 +1,109 @@
+"""Finding the head in a scan, whatever its header says, and making the intensities usable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_app.errors import DataError
+from bids_app.imaging.filters import box_mean, smooth, smooth_within
+from bids_app.imaging.interpolation import interpolate
+from bids_app.imaging.resample import coarsen, resample
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Grid, Volume, apply_matrix, scaling
+from bids_app.registration.linear import pose_starts, register_linear
+from bids_app.templates.builtin import BRAIN_CORNERS, Template
+
+BRAIN_CENTRE = np.array([0.0, -20.0, 10.0])  # in the template, mm
+CENTRE_BELOW_CROWN_MM = 80.0
+SEARCH_DEGREES = 30.0
+TYPICAL_SIZE, SIZES = 0.9, (0.78, 0.85, 0.92, 1.0)  # of a head, as a multiple of the template's length
+BROAD_SIGMA_MM = 25.0
+OUTLIER_FACTOR = 2.5  # times the 99th percentile of the head; fat and arteries stay under it
+STRIPPED_SCALP_SHARE = 0.1  # a scan with signal in less than this share of its scalp has been stripped
+FIELD_OF_VIEW_MM = (20.0, 1500.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    image: Volume  # RAS, float32, cropped to the template's field of view
+    from_template: np.ndarray  # 4 x 4: maps template points to the scan
+    skull_stripped: bool
+    similarity: float  # normalised mutual information with the template
+
+    def cavity_corners(self, margin_mm: float) -> np.ndarray:
+        """The corners, in the scan, of the template's box around its cavity."""
+        return apply_matrix(self.from_template, Grid.around(BRAIN_CORNERS, 1.0, margin_mm).corners)
+
+
+def _foreground(values: np.ndarray) -> np.ndarray:
+    return values > 0.5 * values[values >= values.mean()].mean()
+
+
+def repair(t1w: Volume) -> Volume:
+    """The scan in RAS order, with each NaN, infinity and spike replaced by the mean of its sound neighbours."""
+    upright = t1w.reoriented()
+    data = np.array(upright.data, np.float32, order="C")
+    some = data.ravel()[:: data.size // 200_000 | 1]
+    some = some[np.isfinite(some) & (some > 0)]
+    if some.size < 100 or some.min() == some.max():
+        raise DataError("the image is empty: it has no contrast above zero. Check its conversion from DICOM.")
+    ceiling = OUTLIER_FACTOR * np.percentile(some[some >= np.median(some)], 99)
+    sound = np.abs(data) <= ceiling
+    if not sound.all():
+        data[~sound] = 0
+        data[~sound] = box_mean(data, 1)[~sound] / np.maximum(box_mean(sound, 1)[~sound], 0.2)
+    return upright.with_data(np.maximum(data, 0, out=data))
+
+
+def _likely_centres(coarse: Volume) -> list[np.ndarray]:
+    """The centre of mass suits a stripped scan; the crown, one with a long neck; the grid, one with a noisy background."""
+    points = apply_matrix(coarse.affine, np.argwhere(_foreground(coarse.data)))
+    crown = np.percentile(points[:, 2], 99.8)
+    skull = points[points[:, 2] > crown - CENTRE_BELOW_CROWN_MM].mean(axis=0)
+    return [points.mean(axis=0), np.array([*skull[:2], crown - CENTRE_BELOW_CROWN_MM]), coarse.grid.centre]
+
+
+def _levelled(image: Volume) -> Volume:
+    """Divided by its broad brightness, since a strong bias field blurs the joint histogram."""
+    coarse = coarsen(image, 6.0)
+    broad = smooth_within(coarse, _foreground(coarse.data), BROAD_SIGMA_MM)
+    floor = 0.25 * float(np.median(broad.data[_foreground(coarse.data)]))
+    return image.with_data(image.data / np.maximum(resample(broad, image.grid, fill=None).data, floor))
+
+
+def _resized(from_template: np.ndarray, factor: float) -> np.ndarray:
+    return from_template @ scaling(factor, (1 - factor) * BRAIN_CENTRE)
+
+
+def _is_stripped(image: Volume, from_template: np.ndarray, cavity: Volume) -> bool:
+    def sampled(where: np.ndarray) -> np.ndarray:
+        points = apply_matrix(cavity.affine, np.argwhere(where))
+        points = points[points[:, 2] > BRAIN_CENTRE[2]]  # defacing and tight fields of view spare the upper head
+        return interpolate(image.data, apply_matrix(np.linalg.inv(image.affine) @ from_template, points), fill=np.nan)
+
+    halo = smooth(cavity, 8.0).data
+    scalp, brain = sampled((halo > 0.02) & (halo < 0.15)), sampled(cavity.data > 0.5)
+    scalp, brain = scalp[np.isfinite(scalp)], brain[np.isfinite(brain)]
+    return bool(scalp.size and brain.size and np.mean(scalp > 0.2 * np.median(brain)) < STRIPPED_SCALP_SHARE)
+
+
+def find_head(scan: Volume, template: Template) -> Head:
+    """Fit the template's brain to a repaired scan by an affine transform."""
+    extent = np.array(scan.grid.shape) * scan.grid.spacing
+    if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
+        raise DataError(
+            f"its header gives a field of view of {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which is not a "
+            "head's. Correct the voxel size and its unit, or convert the scan from DICOM again."
+        )
+    image, fixed = coarsen(scan, 2.0), coarsen(template.t1w, 2.0)
+    level, cavity = _levelled(image), resample(template.icv, fixed.grid)
+    halo = smooth(cavity, 4.0).data
+    poses = pose_starts(BRAIN_CENTRE, _likely_centres(coarsen(image, 6.0)), SEARCH_DEGREES)
+    pose = register_linear(fixed, level, "rigid", halo > 0.05, [_resized(p, TYPICAL_SIZE) for p in poses], (8.0, 6.0))
+    # From the wrong size, the edge of the brain settles on that of the scalp. The inside of the brain tells them apart.
+    sizes = [_resized(pose.matrix, size / TYPICAL_SIZE) for size in SIZES]
+    fit = register_linear(fixed, level, "affine", halo > 0.4, sizes, (4.0,))
+    stripped = _is_stripped(image, fit.matrix, cavity)
+    fit = register_linear(fixed, level, "affine", halo > 0.2, [fit.matrix], (2.5,))
+    box = scan.grid.box_around(Transform(fit.matrix)(template.t1w.grid.corners))
+    return Head(scan.crop(box), fit.matrix, stripped, fit.similarity)

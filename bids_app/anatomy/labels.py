@@ -1,0 +1,89 @@
+"""From tissue maps to labelled structures and their soft volumes (Schmitter 2015, A.2.5)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_app.anatomy.deep import CLASSES, CORTEX, CSF, FLUID, NUCLEI, STRUCTURE_COUNT, WHITE, DeepShares
+from bids_app.anatomy.tissue import Tissues
+from bids_app.imaging.interpolation import interpolate
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Volume, apply_matrix
+from bids_app.templates.builtin import Template
+from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
+
+OUTER_CSF = LABELS["extraventricular_csf"]
+BRAIN_HEIGHT_MM = (-0.5, 0.5)  # across these heights above the template's cavity, what looks like brain stops being so
+
+
+def _white_labels() -> np.ndarray:
+    """For each territory, the label of the white matter that is found in it."""
+    table = np.arange(LABEL_LIMIT, dtype=np.int16)
+    beneath = {"cortex": "cerebral_white_matter", "cerebellar_grey": "cerebellum_white_matter"}
+    for structure in STRUCTURES:
+        if structure.kind in beneath:
+            side = next(side for side in SIDES if structure.name.startswith(side))
+            table[structure.label] = LABELS[f"{side}_{beneath[structure.kind]}"]
+    return table
+
+
+WHITE_LABEL = _white_labels()
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    csf: Volume
+    gm: Volume
+    wm: Volume
+    labels: Volume
+    label_ml: np.ndarray  # the soft volume of each label, indexed by its number
+
+
+def _locate(mask: Volume, scan_to_template: Transform, template: Template) -> tuple[np.ndarray, np.ndarray]:
+    """For each voxel of the mask, its territory and how far it can be brain, from 0 to 1."""
+    points = scan_to_template.on_grid(mask.grid)[mask.data]
+    # The template's midline voxels carry the right's numbers; their left halves belong to the left.
+    points[(points[:, 0] < 0) & (points[:, 0] > -1), 0] = -1
+    voxels = apply_matrix(np.linalg.inv(template.height.affine).astype(np.float32), points)
+    low, high = BRAIN_HEIGHT_MM
+    brain = np.clip((high - interpolate(template.height.data, voxels, fill=None)) / (high - low), 0, 1)
+    return interpolate(template.territories.data, voxels, order=0, fill=None), brain
+
+
+def label_structures(
+    tissues: Tissues, mask: Volume, deep: DeepShares, scan_to_template: Transform, template: Template
+) -> Segmentation:
+    """Give the tissue of each voxel to a structure, and mend the tissue maps where anatomy overrules intensity.
+
+    Dura and vessels beyond the brain become CSF, dark white matter far from any cortex stays white matter, and the
+    nuclei are grey matter however bright they are.
+    """
+    territory, brain = _locate(mask, scan_to_template, template)
+    cortex, white = tissues.gm.data[mask.data] * brain, tissues.wm.data[mask.data] * brain
+    row = (np.cumsum(mask.data, dtype=np.int32) - 1)[np.ravel_multi_index(deep.voxels, mask.grid.shape)]
+    cortex[row], white[row] = deep.shares[:, CORTEX], deep.shares[:, WHITE]
+    no_cortex = np.isin(territory, labels_of("white"))
+    white[no_cortex] += cortex[no_cortex]
+    cortex[no_cortex] = 0
+    fluid = np.maximum(1 - cortex - white, 0)
+    fluid[row] = deep.shares[:, CSF]
+
+    totals = np.bincount(territory, cortex, LABEL_LIMIT) + np.bincount(WHITE_LABEL[territory], white, LABEL_LIMIT)
+    totals[OUTER_CSF] += fluid.sum(dtype=float)
+    labels = np.where(fluid > cortex + white, OUTER_CSF, np.where(cortex >= white, territory, WHITE_LABEL[territory]))
+
+    numbers = np.array([(kind.labels[0], kind.labels[-1]) for kind in CLASSES[:STRUCTURE_COUNT]]).T[deep.right_side * 1]
+    structures = deep.shares[:, :STRUCTURE_COUNT]
+    totals += np.bincount(numbers.ravel(), structures.ravel(), LABEL_LIMIT)
+    won = structures.max(axis=1) > np.max([cortex[row], white[row], fluid[row]], axis=0)
+    labels[row[won]] = numbers[won, structures[won].argmax(axis=1)]
+    cortex[row] += deep.shares[:, : len(NUCLEI)].sum(axis=1)
+    fluid[row] = deep.shares[:, FLUID].sum(axis=1)
+
+    def unmasked(values: np.ndarray) -> Volume:
+        data = np.zeros(mask.grid.shape, values.dtype)
+        data[mask.data] = values
+        return mask.with_data(data)
+
+    csf, gm, wm = (unmasked(np.minimum(share, 1)) for share in (fluid, cortex, white))
+    return Segmentation(csf, gm, wm, unmasked(labels.astype(np.int16)), totals * mask.grid.voxel_ml)

@@ -1,0 +1,69 @@
+"""One T1w scan from top to bottom. The sections are those of Schmitter 2015, Appendix A."""
+
+from bids_app.anatomy.bias import estimate_bias, without_bias
+from bids_app.anatomy.deep import label_deep
+from bids_app.anatomy.head import find_head, repair
+from bids_app.anatomy.intracranial import HIGHEST_MM, carried_height, estimated_mask, intracranial_mask
+from bids_app.anatomy.labels import label_structures
+from bids_app.anatomy.normalisation import fit_brain, fit_roughly, modulate
+from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_brain
+from bids_app.anatomy.result import Anatomy
+from bids_app.anatomy.tissue import classify_tissue, fluid_intensity
+from bids_app.anatomy.volumes import sum_rows
+from bids_app.imaging.volume import Volume, bounding_box
+from bids_app.templates.builtin import analysis_grid, load_template
+
+VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
+
+
+def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "polynomial") -> Anatomy:
+    """Measure a 3D scan of any orientation, whole head or skull-stripped. Raises `DataError` if it is no T1w brain."""
+    template = load_template()
+    scan = repair(t1w)
+
+    # A.2.1: registration, as far as the raw scan allows
+    head = find_head(scan, template)
+    require_t1w_brain(head, template)
+    rough = fit_roughly(head, template)
+
+    # A.2.2: bias field
+    field = estimate_bias(head.image, rough.template_to_scan, template, bias)
+    corrected = without_bias(scan, field)
+
+    # A.2.3: intracranial mask
+    image = corrected.crop(corrected.grid.box_around(head.cavity_corners(HIGHEST_MM)))
+    height = carried_height(image.grid, rough.scan_to_template, template)
+    fluid = fluid_intensity(image, height < -VENTRICLE_DEPTH_MM)
+    inside = (
+        estimated_mask(image, height)
+        if head.skull_stripped
+        else intracranial_mask(image, height, rough, template, fluid)
+    )
+    box = bounding_box(inside, margin=1)
+    image, cavity = image.crop(box), image.with_data(inside).crop(box)
+
+    # A.2.4: tissue
+    tissues = classify_tissue(image, cavity.data, fluid)
+
+    # A.2.5: structures and their volumes, after finishing the registration on the classified brain
+    fit, deep_fit = fit_brain(tissues.level, cavity, rough, template, registration)
+    deep = label_deep(tissues.level, cavity.data, deep_fit, template)
+    found = label_structures(tissues, cavity, deep, fit.scan_to_template, template)
+
+    metrics = measure_quality(head, tissues, field, fit.template_to_scan, template)
+    coverage = Probe.of(head.image, rough.template_to_scan, template).coverage()
+    quality, volumes_ml = judge(metrics, sum_rows(found.label_ml), coverage, head)
+    return Anatomy(
+        corrected=Volume(corrected.reoriented(t1w.affine).data, t1w.affine),
+        icv_mask=cavity,
+        gm=found.gm,
+        wm=found.wm,
+        csf=found.csf,
+        labels=found.labels,
+        modulated_gm=modulate(found.gm, fit.template_to_scan, analysis_grid()),
+        scan_to_template=fit.scan_to_template,
+        template_to_scan=fit.template_to_scan,
+        volumes_ml=volumes_ml,
+        skull_stripped=head.skull_stripped,
+        quality=quality,
+    )
