@@ -33,13 +33,19 @@ class StudyTemplate:
         return register_diffeomorphic(self.brain, brain, start, grid, REFINEMENT)
 
 
-def without_pose(template_to_scan: Transform, grid: Grid) -> Transform:
-    """The transform less its shift and rotation about the centre of `grid`: how a head lay is not its shape."""
+def pose(template_to_scan: Transform, grid: Grid) -> np.ndarray:
+    """The transform's shift and rotation about the centre of `grid`, as a 4 x 4 matrix."""
     left, _, right = np.linalg.svd(template_to_scan.matrix[:3, :3])
-    pose = np.eye(4)
-    pose[:3, :3] = left @ right
-    pose[:3, 3] = apply_matrix(template_to_scan.matrix, grid.centre) - pose[:3, :3] @ grid.centre
-    return Transform().followed_by(template_to_scan.then(np.linalg.inv(pose)), grid.with_spacing(FIELD_SPACING_MM))
+    matrix = np.eye(4)
+    matrix[:3, :3] = left @ right
+    matrix[:3, 3] = apply_matrix(template_to_scan.matrix, grid.centre) - matrix[:3, :3] @ grid.centre
+    return matrix
+
+
+def without_pose(template_to_scan: Transform, grid: Grid) -> Transform:
+    """The transform less its `pose`: how a head lay is not its shape."""
+    upright = template_to_scan.then(np.linalg.inv(pose(template_to_scan, grid)))
+    return Transform().followed_by(upright, grid.with_spacing(FIELD_SPACING_MM))
 
 
 def study_to_template(shapes: Iterable[Transform], grid: Grid) -> Transform:

@@ -82,7 +82,7 @@ def _read_maps(output_dir: Path, scan: Scan, space: VoxelSpace, wanted: Collecti
     if not scan.t1w:
         return {}
     anatomy, grid = StoredAnatomy(output_dir / scan.t1w), space.mask.grid
-    to_scan = space.study.to_scan(_stripped(anatomy), anatomy.template_to_scan) if space.study else None
+    to_scan = space.study.to_scan(stripped_brain(anatomy), anatomy.template_to_scan) if space.study else None
     maps = {"gm": modulate(anatomy.gm, to_scan, grid) if to_scan else anatomy.modulated_gm}
     if "smoothed" in wanted:
         maps["smoothed"] = smoothed(maps["gm"])
@@ -100,8 +100,9 @@ def _shape(prefix: Path) -> Transform:
 
 def _brain(prefix: Path, to_template: Transform) -> np.ndarray:
     anatomy = StoredAnatomy(prefix)
-    return brain_in_study(_stripped(anatomy), anatomy.template_to_scan, to_template, analysis_grid())
+    return brain_in_study(stripped_brain(anatomy), anatomy.template_to_scan, to_template, analysis_grid())
 
 
-def _stripped(anatomy: StoredAnatomy) -> Volume:
+def stripped_brain(anatomy: StoredAnatomy) -> Volume:
+    """The corrected image, with zeros outside the intracranial cavity."""
     return anatomy.icv_mask.with_data(anatomy.cropped(anatomy.corrected).data * anatomy.icv_mask.data)
