@@ -1,6 +1,6 @@
 """The time and size of both reports, beside nilearn drawing the pictures of one T1w scan.
 
-Usage: python -m benchmarks.reports_speed BIDS_DIR OUTPUT_DIR LABEL   (a person whom the participant level has processed)
+Usage: python -m benchmarks.reports_speed BIDS_DIR OUTPUT_DIR LABEL   (a person who has been processed)
 
 The group report is of 1,000 made-up people with that person's QC files, two groups, every tabular feature set, and the
 brain maps of a smaller cohort, which take as long to draw.

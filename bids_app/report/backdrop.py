@@ -48,8 +48,9 @@ class Backdrop:
         rotation[:3, :3] = left @ right
         return rotation
 
-    def box(self, mask: np.ndarray, margin_mm: np.ndarray | float, step: int = 3) -> tuple[np.ndarray, np.ndarray]:
+    def box(self, mask: np.ndarray, margin_mm: np.ndarray | float, step_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest upright coordinates of a mask on the maps' grid; of that grid, if it is empty."""
+        step = max(int(step_mm / self.icv.grid.spacing.max()), 1)
         voxels = step * np.argwhere(mask[::step, ::step, ::step])
         points = apply_matrix(self.icv.affine, voxels) if len(voxels) else self.icv.grid.corners
         upright = apply_matrix(self.from_upright.T, points)
@@ -68,7 +69,7 @@ class Backdrop:
 
     @cached_property
     def _frame(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.box(self.icv.data, FRAME_MM)
+        return self.box(self.icv.data, FRAME_MM, step_mm=3)
 
     def _cut(self, axis: int, position: float) -> Cut:
         landmark = np.where(np.arange(3) == axis, position, MID_BRAIN_MM)

@@ -75,7 +75,7 @@ def amount(value: float) -> str:
 
 
 def signed(value: float, decimals: int = 1) -> str:
-    return number(value, decimals, sign="+")
+    return number(value, decimals, sign="+" if known(value) and round(value, decimals) else "")
 
 
 def percent(share: float) -> str:

@@ -18,7 +18,7 @@ from bids_app.report.page import Chart, render
 from bids_app.report.pictures import Picture
 from bids_app.report.scan_result import ScanResult, pairs, singles
 
-FULL_WIDTH = 1400  # pixels
+FULL_WIDTH = 1112  # pixels: the page's own width
 FULL_WIDTH_PICTURES = 12  # with more, all are narrower, so that the page stays within 3 MB
 PICTURES = {"anat": 5, "perf": 2}
 

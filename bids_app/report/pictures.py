@@ -11,14 +11,14 @@ from bids_app.report.backdrop import Backdrop, Layout
 from bids_app.report.slices import AXIAL, CORONAL, SAGITTAL, Canvas, Cut, Sheet
 from bids_app.templates.structures import LABELS, LOBES, STRUCTURES, both_sides, labels_of
 
-THREE_PLANES: Layout = [{AXIAL: (-30, 20), CORONAL: (-20,), SAGITTAL: (-30, 3)}]
+THREE_PLANES: Layout = [{AXIAL: (-16, 20), CORONAL: (-20,), SAGITTAL: (-30, 3)}]
 TWO_ROWS: Layout = [{AXIAL: (-18, 4, 24, 48)}, {CORONAL: (8, -22, -58), SAGITTAL: (-27,)}]
 AXIAL_ROW: Layout = [{AXIAL: (-22, -4, 12, 28, 44, 58)}]
 CLOSE_UPS, CLOSE_UP_MARGIN_MM = (3, 3), np.array([12.0, 0.0, 7.0])  # rows and columns
 HORN = both_sides("inferior_lateral_ventricle")
 OUTLINED = {
     "Ventricles": (colours.SKY, labels_of("ventricle")),
-    "Thalamus": (colours.WHITE, both_sides("thalamus")),
+    "Thalamus": (colours.BLACK, both_sides("thalamus")),
     "Caudate, pallidum": (colours.GREEN, (*both_sides("caudate"), *both_sides("pallidum"))),
     "Putamen, amygdala": (colours.PURPLE, (*both_sides("putamen"), *both_sides("amygdala"))),
     "Hippocampus": (colours.YELLOW, both_sides("hippocampus")),
@@ -47,7 +47,7 @@ class Picture:
 def cavity_picture(head: Backdrop, width: int) -> Picture:
     sheet = head.sheet(THREE_PLANES, width)
     canvas = head.canvas(sheet)
-    canvas.outline(head.cavity(sheet), colours.YELLOW, _smoothing(head))
+    canvas.outline(head.cavity(sheet), colours.YELLOW, 2 * _smoothing(head))
     caption = "The line should follow the inside of the skull, and cut off no brain."
     return Picture("Intracranial mask", caption, canvas.jpeg(), {"Intracranial cavity": colours.YELLOW})
 
@@ -80,7 +80,7 @@ def segmentation_pictures(head: Backdrop, width: int) -> list[Picture]:
 
 
 def hippocampus_picture(head: Backdrop, width: int) -> Picture:
-    low, high = head.box(_among(head.labels.data, both_sides("hippocampus")), CLOSE_UP_MARGIN_MM, step=1)
+    low, high = head.box(_among(head.labels.data, both_sides("hippocampus")), CLOSE_UP_MARGIN_MM, step_mm=1)
     positions = np.linspace(high[1], low[1], np.prod(CLOSE_UPS) + 2)[1:-1].reshape(CLOSE_UPS)
     sheet = Sheet.of([[Cut(CORONAL, y, low, high) for y in row] for row in positions], width).moved(head.from_upright)
     canvas, labels = head.canvas(sheet), sheet.sample(head.labels, order=0)
@@ -90,7 +90,7 @@ def hippocampus_picture(head: Backdrop, width: int) -> Picture:
         "Hippocampus": OUTLINED["Hippocampus"],
     }
     for colour, members in outlined.values():
-        canvas.outline(_among(labels, members), colour, _smoothing(head))
+        canvas.outline(_among(labels, members), colour, _smoothing(head), bold=True)
     caption = "Coronal slices, from front to back. The hippocampus should hold neither dark fluid nor white matter."
     return Picture("Hippocampi", caption, canvas.jpeg(), {name: colour for name, (colour, _) in outlined.items()})
 
@@ -99,9 +99,9 @@ def template_picture(head: Backdrop, width: int) -> Picture:
     template = Backdrop.of_template()
     sheet = template.sheet(THREE_PLANES, width)
     canvas = head.canvas(sheet.warped(head.from_template))
-    canvas.outline(sheet.sample(template.wm) > 0.5, colours.ORANGE)
-    canvas.outline(_among(sheet.sample(template.labels, order=0), labels_of("ventricle")), colours.SKY, 0.5)
-    legend = {"The template's white matter": colours.ORANGE, "The template's ventricles": colours.SKY}
+    canvas.outline(sheet.sample(template.wm) > 0.5, colours.BLUE)
+    canvas.outline(_among(sheet.sample(template.labels, order=0), labels_of("ventricle")), colours.YELLOW, 0.5)
+    legend = {"The template's white matter": colours.BLUE, "The template's ventricles": colours.YELLOW}
     caption = "The scan, warped to the template. The lines should follow its ventricles and main folds."
     return Picture("Fit to the template", caption, canvas.jpeg(), legend)
 
@@ -115,7 +115,9 @@ def flow_picture(head: Backdrop, flow: Volume, to_asl: np.ndarray, absolute: boo
     values = in_asl.sample(flow.with_data(np.nan_to_num(flow.data)))[shown] / known[shown]
     top, units = (TOP_FLOW, "mL/100 g/min") if absolute else (TOP_RELATIVE_FLOW, "grey matter's mean is 1")
     canvas.paint(shown, colours.shades(colours.VIRIDIS, values / top), opacity=0.85)
-    caption = "Before partial volume correction. Flow should follow the cortex; grey parts were not measured."
+    caption = (
+        "Before partial volume correction. Flow should follow the cortex; fluid, and parts not measured, stay grey."
+    )
     return Picture("Blood flow", caption, canvas.jpeg(), bar=ColourBar(f"Flow ({units})", 0, top, colours.VIRIDIS))
 
 
@@ -124,8 +126,8 @@ def alignment_picture(head: Backdrop, reference: Volume, to_asl: np.ndarray, wid
     cavity = head.cavity(sheet)
     canvas = Canvas(sheet, sheet.moved(to_asl).sample(reference), cavity)
     canvas.outline(cavity, colours.YELLOW, _smoothing(head))
-    canvas.outline(sheet.sample(head.wm) > 0.5, colours.BLUE)
-    legend = {"Intracranial cavity": colours.YELLOW, "White matter": colours.BLUE}
+    canvas.outline(sheet.sample(head.wm) > 0.5, colours.ORANGE)
+    legend = {"Intracranial cavity": colours.YELLOW, "White matter": colours.ORANGE}
     return Picture("Alignment", "The ASL scan's own image, under the anatomy's outlines.", canvas.jpeg(), legend)
 
 

@@ -17,6 +17,8 @@ SAGITTAL, CORONAL, AXIAL = 0, 1, 2  # the RAS axis that each cuts
 PAGE_AXES = {SAGITTAL: (1, 2), CORONAL: (0, 2), AXIAL: (0, 1)}
 MARGIN_SIGMA_MM, MARGIN_LEVEL = 2.5, 12  # a blurred mask falls to this level, of 255, about 4 mm beyond its edge
 MARKS_PER_WIDTH = 70
+HEADROOM = 1.3  # over the brightest tissue, so that coloured lines stand out from it
+GUTTER_PIXELS, NOWHERE_MM = 2, 1e5
 JPEG_QUALITY = 85
 
 
@@ -93,7 +95,14 @@ def _panel(cut: Cut, height: int, width: int, pixel_mm: float) -> np.ndarray:
     points = np.full((height, width, 3), cut.position, np.float32)
     points[..., across] = centre[across] - pixel_mm * (np.arange(width) - (width - 1) / 2)
     points[..., down] = centre[down] - pixel_mm * (np.arange(height)[:, None] - (height - 1) / 2)
+    points[-GUTTER_PIXELS:] = points[:, -GUTTER_PIXELS:] = NOWHERE_MM
     return points
+
+
+def _rim(mask: np.ndarray) -> np.ndarray:
+    inner = mask.copy()
+    inner[1:-1, 1:-1] &= mask[:-2, 1:-1] & mask[2:, 1:-1] & mask[1:-1, :-2] & mask[1:-1, 2:]
+    return mask & ~inner
 
 
 class Canvas:
@@ -103,17 +112,16 @@ class Canvas:
         self._sheet = sheet
         self._shown = self._blurred(cavity, MARGIN_SIGMA_MM) > MARGIN_LEVEL
         inside = image[::3, ::3][cavity[::3, ::3]]
-        white = 1.1 * np.percentile(inside, 99) if inside.size else 0
+        white = HEADROOM * np.percentile(inside, 99) if inside.size else 0
         grey = np.clip(image * np.float32(255 / white if white > 0 else 0), 0, 255).astype(np.uint8)
         self._pixels = np.array(Image.fromarray(grey).convert("RGB"))
 
-    def outline(self, mask: np.ndarray, colour: str, smoothing_mm: float = 0.0) -> None:
-        """Draw the pixels along the inside of the mask's edge."""
+    def outline(self, mask: np.ndarray, colour: str, smoothing_mm: float = 0.0, bold: bool = False) -> None:
+        """Draw the pixels along the inside of the mask's edge; if `bold`, also those along the outside."""
         if smoothing_mm:
             mask = self._blurred(mask, smoothing_mm) > 127
-        inner = mask.copy()
-        inner[1:-1, 1:-1] &= mask[:-2, 1:-1] & mask[2:, 1:-1] & mask[1:-1, :-2] & mask[1:-1, 2:]
-        self._pixels.reshape(-1, 3)[np.flatnonzero(mask & ~inner)] = getrgb(colour)
+        line = _rim(mask) | _rim(~mask) if bold else _rim(mask)
+        self._pixels.reshape(-1, 3)[np.flatnonzero(line)] = getrgb(colour)
 
     def paint(self, mask: np.ndarray, colours: np.ndarray, opacity: float) -> None:
         """Cover the mask's pixels with these colours (pixels, 3)."""

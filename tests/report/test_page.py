@@ -19,7 +19,7 @@ def test_a_centile_reads_as_flagged_exactly_when_it_is(value):
 
 def test_numbers():
     assert [page.amount(value) for value in (1432.6, 45.67, 3.456, nan)] == ["1433", "45.7", "3.46", "n/a"]
-    assert [page.signed(value) for value in (-1.26, -0.01)] == ["\N{MINUS SIGN}1.3", "+0.0"]
+    assert [page.signed(value) for value in (-1.26, -0.01)] == ["\N{MINUS SIGN}1.3", "0.0"]
     assert [page.p_value(p) for p in (0.0002, 0.0312, nan, None)] == ["<0.001", "0.031", "n/a", "n/a"]
 
 

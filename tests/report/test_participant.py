@@ -53,7 +53,7 @@ def test_the_first_screen_has_the_verdict_and_the_tables_numbers(processed_study
     assert cells(page, "Hippocampus") == [
         f"{left:.2f}",
         f"{right:.2f}",
-        f"{200 * (left - right) / (left + right):+z.0f}%",
+        f"{200 * (left - right) / (left + right):+.0f}%".replace("+0", "0").replace("-0", "0"),
     ]
     assert cells(page, "Precuneus")[0] == f"{flows.cbf_pvc.left_precuneus:.1f}"
     assert page.locator(".verdicts .status").count() == 2
