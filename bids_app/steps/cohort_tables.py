@@ -12,6 +12,7 @@ from bids_app.settings import Settings
 from bids_app.steps.classification import clear_classification
 from bids_app.steps.reference import Reference
 
+LOGGED_NOTES = 30
 LOG_WIDTH = 400  # characters of a note; notes.tsv has it whole
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ def start_outputs(cohort: Cohort, reference: Reference | None, settings: Setting
             reference.for_cohort(cohort, source)
     clear_tables(folder)
     clear_classification(settings)
-    (settings.output_dir / "group.html").unlink(missing_ok=True)
+    for report in (settings.output_dir / "group.html", folder / "methods.json"):
+        report.unlink(missing_ok=True)
     shutil.rmtree(folder / "figures", ignore_errors=True)
     if reference is None or settings.adapt_site:
         model.unlink(missing_ok=True)
@@ -42,11 +44,11 @@ def start_outputs(cohort: Cohort, reference: Reference | None, settings: Setting
 def report_findings(cohort: Cohort, settings: Settings) -> None:
     folder = settings.output_dir / "group"
     write_findings(folder, cohort)
-    for note in cohort.notes[:30]:
+    for note in cohort.notes[:LOGGED_NOTES]:
         log.warning("%s", textwrap.shorten(note, LOG_WIDTH, placeholder=" ... (see group/notes.tsv)"))
     if cohort.excluded:
         people = len({item.participant for item in cohort.excluded})
-        log.warning("%d people, or some of their scans or values, are left out: %s", people, folder / "excluded.tsv")
+        log.warning("Scans or values are left out (people affected: %d): %s", people, folder / "excluded.tsv")
 
 
 def require_usable(cohort: Cohort) -> None:

@@ -90,7 +90,7 @@ def with_findings(cohort: Cohort, norms: Mapping[str, SourceNorms]) -> Cohort:
         tag, table = f" [{source}]" * (len(norms) > 1), found.table
         notes += [note + tag for note in found.notes]
         for doubt, rows in found.scores.doubts.items():
-            notes.append(f"Caution for {rows.sum()} scans, {doubt}: {', '.join(np.unique(cohort.people[rows]))}.{tag}")
+            notes.append(f"Caution, {doubt}: {', '.join(np.unique(cohort.people[rows]))}.{tag}")
         unscored = {OTHER_PROTOCOL: found.scores.doubts.get(OTHER_PROTOCOL, False)}
         if table.icv is not None:
             unscored["no head size: volumes are not scored"] = table.measured("volume") & np.isnan(table.icv)
