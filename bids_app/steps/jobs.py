@@ -51,7 +51,8 @@ def select_scans(settings: Settings) -> list[Scan]:
         log.warning("No selected scan is in ses-%s.", label)
     for folder in sessions_without_t1w(settings, scans):
         log.warning("%s has no selected T1w scan.", folder)
-    return scans
+    # A `.nii` beside its `.nii.gz` is one scan, whose task reports the clash.
+    return list({scan.prefix(settings.output_dir): scan for scan in scans}.values())
 
 
 def t1w_job(scan: Scan, settings: Settings, references: References) -> Job:

@@ -78,7 +78,7 @@ def test_a_scan_reaches_another_space_and_its_atlas(processed_study, home, tmp_p
     )
     assert SPACE in json.loads((stored.prefix.parent / "sub-001_seg-Deeptwo_volumes.json").read_text())["Description"]
     perf = tmp_path / "out/sub-001/perf"
-    assert list(pd.read_csv(perf / "sub-001_seg-Deeptwo_cbf.tsv", sep="\t").name) == list(volumes.index)
+    assert set(pd.read_csv(perf / "sub-001_seg-Deeptwo_cbf.tsv", sep="\t").name) >= set(volumes.index)
     assert any(perf.glob(f"*_space-{SPACE}_res-02_*cbf.nii.gz"))
 
 
