@@ -133,7 +133,11 @@ PARTICIPANT_LEVEL = (
 )
 
 GROUP_LEVEL = (
-    Option("group-column", "The column of diagnoses. Default: found when it is unambiguous.", "COLUMN"),
+    Option(
+        "group-column",
+        "The column of diagnoses, or none if the groups are not diagnoses. Default: found when it is unambiguous.",
+        "COLUMN",
+    ),
     Option("control", "The healthy value of that column. Default: found when it is unambiguous.", "VALUE"),
     Option("covariates", "Default: age; and sex, site and field strength where they vary.", "COLUMN", many=True),
     Option("exclude", "A table of scans rejected by eye, with reasons.", "FILE", existing_path),

@@ -24,6 +24,7 @@ PREPROC = "desc-preproc_T1w"
 ICV_MASK = "desc-icv_mask"
 MODULATED_GM = "label-GM_desc-modulated_probseg"
 STRUCTURES = "structures"
+MULTIATLAS = "multiatlas"
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,6 +68,10 @@ def read_labels(path: Path) -> Volume:
     return volume.with_data(whole.astype(np.int16))
 
 
+def labels_in(path: Path) -> set[int]:
+    return set(np.flatnonzero(np.bincount(read_labels(path).data.ravel("K"))).tolist())
+
+
 def read_regions(path: Path | None, used: Collection[int]) -> Regions:
     """A row for each label in `used` but 0, in lower snake case, then one for each side of each lobe.
 

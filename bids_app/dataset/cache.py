@@ -3,13 +3,16 @@
 import hashlib
 import json
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bids_app import __version__
 from bids_app.dataset.files import atomic_path, exclusive
+from bids_app.errors import DataError
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 
@@ -37,14 +40,21 @@ def make_once(path: Path, make: Callable[[], Entry]) -> None:
                 np.savez(partial, allow_pickle=False, **arrays)
 
 
-def load_volume(path: Path, name: str) -> Volume:
-    with np.load(path) as arrays:
-        return Volume(arrays[f"{name}.data"], arrays[f"{name}.affine"])
+def load_entry(path: Path) -> dict[str, Any]:
+    """The volumes and transforms that `make` returned."""
+    parts: defaultdict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    try:
+        with np.load(path) as arrays:
+            for key, array in arrays.items():
+                name, part = key.split(".")
+                parts[name][part] = array
+    except (zipfile.BadZipFile, ValueError) as error:
+        raise DataError(f"{path} is damaged ({error}). Delete it, and it is made again.") from error
+    return {name: _whole(**arrays) for name, arrays in parts.items()}
 
 
-def load_transform(path: Path, name: str) -> Transform:
-    with np.load(path) as arrays:
-        return Transform(arrays[f"{name}.matrix"], load_volume(path, name) if f"{name}.data" in arrays else None)
+def _whole(matrix: np.ndarray | None = None, **volume: np.ndarray) -> Volume | Transform:
+    return Volume(**volume) if matrix is None else Transform(matrix, Volume(**volume) if volume else None)
 
 
 def _parts(item: Volume | Transform) -> dict[str, np.ndarray]:

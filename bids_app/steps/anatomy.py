@@ -1,15 +1,15 @@
 """One T1w scan: read it, measure it, and write its `anat/` outputs."""
 
-from collections.abc import Mapping
 
-import numpy as np
 
+from bids_app.anatomy.atlas_volumes import atlas_volumes
+from bids_app.anatomy.normalisation import modulate
 from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.anatomy.result import Anatomy
-from bids_app.anatomy.volumes import modulate
-from bids_app.dataset.anatomy import MODULATED_GM, PREPROC, STRUCTURES
+from bids_app.dataset.anatomy import MODULATED_GM, MULTIATLAS, PREPROC, STRUCTURES
 from bids_app.dataset.anatomy_writer import MODULATED_STEP, acquisition, intensity_step, write_maps, write_segmentation
-from bids_app.dataset.atlases import MAX_LABEL, Regions, read_labels
+from bids_app.dataset.atlases import Regions, read_labels
+from bids_app.dataset.cache import load_entry
 from bids_app.dataset.images import read_volume
 from bids_app.dataset.results import ResultWriter
 from bids_app.dataset.transforms import write_transform
@@ -18,7 +18,7 @@ from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.settings import Settings
-from bids_app.steps.atlases import MULTIATLAS, fuse_atlases
+from bids_app.steps.atlases import AtlasSet
 from bids_app.steps.jobs import References
 from bids_app.steps.spaces import Parcellation, Space
 from bids_app.templates.structures import REGIONS
@@ -40,9 +40,8 @@ def process_t1w(out: ResultWriter, settings: Settings, references: References) -
     volumes = {"volume_ml": anatomy.volumes_ml}
     write_segmentation(out, STRUCTURES, anatomy.labels, REGIONS, volumes, anatomy, "FreeSurfer's label numbers.")
     names = [STRUCTURES]
-    if atlases := references.atlases:
-        labels = fuse_atlases(atlases, anatomy, settings)
-        _write_atlas(out, MULTIATLAS, labels, atlases.regions, anatomy, f"Fused from {', '.join(atlases.names)}.")
+    if references.atlases:
+        _write_fusion(out, anatomy, references.atlases, settings)
         names.append(MULTIATLAS)
     for parcellation in references.parcellations:
         labels = _carry_over(parcellation, anatomy)
@@ -77,6 +76,15 @@ def _chain(first: Transform, second: Transform) -> Transform:
     return first.followed_by(second, first.displacement.grid)
 
 
+def _write_fusion(out: ResultWriter, anatomy: Anatomy, atlases: AtlasSet, settings: Settings) -> None:
+    from bids_app.anatomy.fusion import Atlas, fuse
+
+    fusion = fuse(anatomy, (Atlas(**load_entry(entry)) for entry in atlases.entries), settings.registration)
+    source = f"Fused from the atlases {', '.join(atlases.names)}."
+    _write_atlas(out, MULTIATLAS, fusion.labels, atlases.regions, anatomy, source)
+    out.image("desc-brain_mask", fusion.brain_mask, {"Description": source, "Type": "Brain"})
+
+
 def _carry_over(parcellation: Parcellation, anatomy: Anatomy) -> Volume:
     to_atlas = _from_scan(anatomy, parcellation.space)
     labels = resample(read_labels(parcellation.image), anatomy.icv_mask.grid, to_atlas, order=0)
@@ -86,12 +94,6 @@ def _carry_over(parcellation: Parcellation, anatomy: Anatomy) -> Volume:
 def _write_atlas(
     out: ResultWriter, name: str, labels: Volume, regions: Regions, anatomy: Anatomy, description: str
 ) -> None:
-    # A scan too coarse for our own volumes is too coarse for an atlas's.
-    voxel_ml = np.nan if np.isnan(anatomy.volumes_ml["total_gm"]) else labels.grid.voxel_ml
-
-    def sums(weights: np.ndarray | None) -> Mapping[str, float]:
-        by_label = np.bincount(labels.data.ravel(), weights, MAX_LABEL + 1) * voxel_ml
-        return {row: by_label[list(members)].sum() or np.nan for row, members in regions.items()}
-
-    volumes = {"volume_ml": sums(None), "gm_ml": sums(anatomy.gm.data.ravel())}
-    write_segmentation(out, name, labels, regions, volumes, anatomy, description)
+    volumes = atlas_volumes(labels, regions, anatomy)
+    columns = {"volume_ml": volumes.whole_ml, "gm_ml": volumes.grey_ml}
+    write_segmentation(out, name, labels, regions, columns, anatomy, description)

@@ -5,12 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from bids_app.dataset import templateflow
-from bids_app.dataset.anatomy import ANALYSIS_SPACE
-from bids_app.dataset.atlases import Regions, read_labels, read_regions
-from bids_app.dataset.cache import entry_path, load_transform, make_once
+from bids_app.dataset.anatomy import ANALYSIS_SPACE, MULTIATLAS, STRUCTURES
+from bids_app.dataset.atlases import Regions, labels_in, read_regions
+from bids_app.dataset.cache import entry_path, load_entry, make_once
 from bids_app.dataset.files import sha256
 from bids_app.dataset.images import read_header, read_volume
 from bids_app.errors import DataError, UsageError
@@ -36,11 +34,11 @@ class Space:
     @property
     def to_template(self) -> Transform:
         """Points of this space to the built-in template."""
-        return load_transform(self.registration, "to_template") if self.registration else Transform()
+        return load_entry(self.registration)["to_template"] if self.registration else Transform()
 
     @property
     def from_template(self) -> Transform:
-        return load_transform(self.registration, "from_template") if self.registration else Transform()
+        return load_entry(self.registration)["from_template"] if self.registration else Transform()
 
     @property
     def resolution(self) -> str:
@@ -80,10 +78,10 @@ def prepare_parcellations(settings: Settings) -> tuple[Parcellation, ...]:
             raise UsageError(f"--parcellation {text}: write it as TEMPLATE:ATLAS[:DESC], such as {example}.")
         template, atlas, desc = match.groups()
         name = atlas + (desc or "")
-        if name in ("structures", "multiatlas", *(other.name for other in parcellations)):
+        if name in (STRUCTURES, MULTIATLAS, *(other.name for other in parcellations)):
             raise UsageError(f"--parcellation {text}: its outputs would be named seg-{name}, and that name is taken.")
         image, table = templateflow.atlas_files(template, atlas, desc)
-        regions = read_regions(table, np.unique(read_labels(image).data).tolist())
+        regions = read_regions(table, labels_in(image))
         space = Space(template, "", analysis_grid()) if template == TEMPLATE_NAME else _space(settings, template)
         parcellations.append(Parcellation(name, text, space, image, sha256(image), regions))
     return tuple(parcellations)

@@ -1,0 +1,35 @@
+"""The volumes of an atlas's regions on a scan."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bids_app.anatomy.result import Anatomy
+from bids_app.imaging.volume import Volume
+
+
+class AtlasVolumes(NamedTuple):
+    whole_ml: dict[str, float]
+    grey_ml: dict[str, float]
+
+
+def atlas_volumes(labels: Volume, regions: Mapping[str, tuple[int, ...]], anatomy: Anatomy) -> AtlasVolumes:
+    """Each region's voxels, and the grey matter in them; NaN if it cannot be measured. `labels` is on `anatomy`'s grid."""
+    size = 1 + max(max(members) for members in regions.values())
+    whole, grey = (
+        np.bincount(labels.data.ravel(), weights, size) * labels.grid.voxel_ml
+        for weights in (None, anatomy.gm.data.ravel())
+    )
+    unknown = np.isnan(list(anatomy.volumes_ml.values()))
+    if unknown.all():  # too coarse, or failed
+        whole[:] = np.nan
+    elif unknown.any():  # the field of view cuts the brain
+        whole[whole == 0] = whole[_on_the_faces(labels.placed_on(anatomy.corrected.grid).data)] = np.nan
+    whole_ml = {row: float(whole[list(members)].sum()) or np.nan for row, members in regions.items()}
+    grey_ml = {row: float(grey[list(regions[row])].sum()) if ml > 0 else np.nan for row, ml in whole_ml.items()}
+    return AtlasVolumes(whole_ml, grey_ml)
+
+
+def _on_the_faces(labels: np.ndarray) -> np.ndarray:
+    return np.unique(np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)]))
