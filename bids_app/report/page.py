@@ -71,7 +71,7 @@ def number(value: float | None, decimals: int = 2, sign: str = "") -> str:
 
 def amount(value: float) -> str:
     """About three significant digits."""
-    return number(value, 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2)
+    return number(value, 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2)
 
 
 def signed(value: float, decimals: int = 1) -> str:

@@ -58,7 +58,9 @@ def _first_of_last_session(scans: Sequence[ScanResult]) -> ScanResult | None:
 
 
 def _sections(scans: Sequence[ScanResult]) -> list[Section]:
-    count = sum(PICTURES[scan.record.datatype] + bool(scan.scores) for scan in scans if scan.has_images)
+    count = sum(
+        PICTURES[scan.record.datatype] + bool(scan.scores) + len(scan.atlases) for scan in scans if scan.has_images
+    )
     # Narrower pictures hold more detail in each pixel, so their bytes fall more slowly than their area.
     width = round(FULL_WIDTH * min(FULL_WIDTH_PICTURES / max(count, 1), 1) ** 0.65)
     backdrop = lru_cache(maxsize=1)(_backdrop)
@@ -76,7 +78,7 @@ def _backdrop(t1w: Path | None) -> Backdrop:
 
 
 def _section(scan: ScanResult, head: Backdrop, width: int) -> Section:
-    checks = _anatomy_checks(head, width) if scan.is_t1w else _flow_checks(scan, head, width)
+    checks = _anatomy_checks(scan, head, width) if scan.is_t1w else _flow_checks(scan, head, width)
     if not (scan.usable and scan.scores):
         return Section(scan, checks)
     z = {region: value.z for region, value in scan.values.items() if not isnan(value.z)}
@@ -84,12 +86,14 @@ def _section(scan: ScanResult, head: Backdrop, width: int) -> Section:
     return Section(scan, checks, regions, _curves(scan))
 
 
-def _anatomy_checks(head: Backdrop, width: int) -> list[Picture]:
+def _anatomy_checks(scan: ScanResult, head: Backdrop, width: int) -> list[Picture]:
+    stored = StoredAnatomy(scan.record.prefix)
     return [
         pictures.hippocampus_picture(head, width),
         pictures.cavity_picture(head, width),
         *pictures.segmentation_pictures(head, width),
         pictures.template_picture(head, width),
+        *(pictures.atlas_picture(head, stored.segmentation(name).labels, name, width) for name in scan.atlases),
     ]
 
 

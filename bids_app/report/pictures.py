@@ -24,6 +24,7 @@ OUTLINED = {
     "Hippocampus": (colours.YELLOW, both_sides("hippocampus")),
 }
 LOBE_COLOURS = dict(zip(LOBES, (colours.BLUE, colours.ORANGE, colours.GREEN, colours.VERMILION), strict=True))
+GOLDEN_STEP = (5**0.5 - 1) / 2  # keeps the shades of consecutive labels far apart
 TOP_FLOW, TOP_RELATIVE_FLOW, TOP_Z = 100.0, 2.0, 3.0
 
 
@@ -77,6 +78,16 @@ def segmentation_pictures(head: Backdrop, width: int) -> list[Picture]:
             lobes | {name: colour for name, (colour, _) in OUTLINED.items()},
         ),
     ]
+
+
+def atlas_picture(head: Backdrop, labels: Volume, name: str, width: int) -> Picture:
+    sheet = head.sheet(THREE_PLANES, width)
+    canvas, numbers = head.canvas(sheet), sheet.sample(labels, order=0)
+    labelled = numbers > 0
+    canvas.paint(labelled, colours.shades(colours.VIRIDIS, numbers[labelled] * GOLDEN_STEP % 1), opacity=0.5)
+    return Picture(
+        f"Atlas {name}", "Each region has a shade of its own, which should follow the anatomy.", canvas.jpeg()
+    )
 
 
 def hippocampus_picture(head: Backdrop, width: int) -> Picture:

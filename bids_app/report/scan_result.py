@@ -88,6 +88,11 @@ class ScanResult:
     def absolute(self) -> bool:
         return self.record.qc.get("AbsoluteFlow", True)
 
+    @property
+    def atlases(self) -> list[str]:
+        """The segmentations of a T1w scan beside the built-in one."""
+        return [name for name in self.record.qc.get("Segmentations", ()) if name != STRUCTURES]
+
     def path(self, ending: str) -> Path:
         return derivative(self.record.prefix, ending)
 

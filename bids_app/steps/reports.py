@@ -70,7 +70,7 @@ def write_group_report(
         classification or Classification(),
         records=records,
         linked={path.stem for path in settings.output_dir.glob("sub-*.html")},
-        methods=methods.imaging_methods(records) | _group_methods(norms, classification, settings),
+        methods=methods.imaging_methods(_used(records, cohort)) | _group_methods(norms, classification, settings),
         problems=problems,
     )
     shutil.rmtree(figures, ignore_errors=True)
@@ -88,9 +88,10 @@ def write_citation(
     """Describe all that is in the output folder or, given a `cohort`, what the group level has just used."""
     saved, path = settings.output_dir / GROUP_METHODS, settings.output_dir / CITATION
     with exclusive(path):
+        records = find_records(settings.output_dir)
         if cohort is not None:
+            records = _used(records, cohort)
             write_json(saved, _group_methods(norms, classification, settings))
-        records = find_records(settings.output_dir) if cohort is None else _cohort_records(cohort, settings)
         paragraphs = methods.imaging_methods(records) | (read_json(saved) if saved.exists() else {})
         write_text(path, methods.as_markdown(paragraphs))
 
@@ -104,6 +105,11 @@ def _cohort_records(cohort: Cohort, settings: Settings) -> list[Record]:
         if f"sub-{record.participant}" in people
         and (not settings.session_label or record.session in settings.session_label)
     ]
+
+
+def _used(records: Sequence[Record], cohort: Cohort) -> list[Record]:
+    stems = {"/".join(stem.split("/")[-2:]) for scan in cohort.scans for stem in (scan.t1w, scan.asl)}
+    return [record for record in records if f"{record.datatype}/{record.stem}" in stems]
 
 
 def _group_methods(

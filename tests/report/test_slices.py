@@ -68,6 +68,7 @@ def test_nothing_beyond_a_thin_margin_is_drawn():
             *pictures.segmentation_pictures(head, 400),
             pictures.hippocampus_picture(head, 400),
             pictures.template_picture(head, 400),
+            pictures.atlas_picture(head, head.labels, "own", 400),
             pictures.flow_picture(head, asl, np.eye(4), True, 400),
             pictures.alignment_picture(head, asl, np.eye(4), 400),
             pictures.score_picture(head, {"left_hippocampus": -2.0}, "volume", 400),
