@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from bids_app import __version__, options
 from bids_app.errors import UsageError
 from bids_app.running.logs import exit_status
-from bids_app.running.resources import limit_threads
+from bids_app.running.resources import limit_threads, tune_memory
 from bids_app.settings import Settings
 
 # The classic positional arguments, and the options that the BIDS execution specification has for them.
@@ -39,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run(settings: Settings) -> None:
     """Run one level in a process that has not yet imported NumPy."""
     limit_threads(settings.nprocs)  # before the imports below, which start the thread pools
+    tune_memory()
     if settings.analysis_level == "participant":
         from bids_app.participant import run_participant
 

@@ -15,7 +15,7 @@ class AtlasVolumes(NamedTuple):
 
 
 def atlas_volumes(labels: Volume, regions: Mapping[str, tuple[int, ...]], anatomy: Anatomy) -> AtlasVolumes:
-    """Each region's voxels, and the grey matter in them; NaN if it cannot be measured. `labels` is on `anatomy`'s grid."""
+    """Each region's voxels and the grey matter in them, or NaN. `labels` lies on the grid of `anatomy`'s maps."""
     size = 1 + max(max(members) for members in regions.values())
     whole, grey = (
         np.bincount(labels.data.ravel(), weights, size) * labels.grid.voxel_ml

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from bids_app.errors import MorphoflowError
 from bids_app.running.logs import start_logging
-from bids_app.running.resources import limit_threads
+from bids_app.running.resources import limit_threads, tune_memory
 
 Result = TypeVar("Result")
 
@@ -81,4 +81,5 @@ def _start_worker(threads: int, lifeline: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=end_with_parent, daemon=True).start()
     limit_threads(threads)
+    tune_memory()
     start_logging()

@@ -1,13 +1,19 @@
 """How much of the machine this process may use. Imports nothing heavy, so it can run before NumPy starts."""
 
+import atexit
+import ctypes
+import gc
 import math
 import os
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 BYTES_PER_MB = 2**20
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # malloc.h
 THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -43,6 +49,16 @@ def limit_threads(count: int) -> None:
 def allowed_threads() -> int:
     """What `limit_threads` last set in this process, else every CPU."""
     return int(os.environ.get(THREAD_VARIABLES[0]) or available_cpus())
+
+
+def tune_memory() -> None:
+    """Spend less time on managing memory. For processes of our own: it is not for a library to do this."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)  # imports make many objects, and little garbage
+    atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":  # reuse freed arrays, rather than have the kernel clear new pages for each
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * BYTES_PER_MB)  # the most that glibc takes
+        libc.mallopt(M_TRIM_THRESHOLD, 512 * BYTES_PER_MB)
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

@@ -1,7 +1,5 @@
 """One T1w scan: read it, measure it, and write its `anat/` outputs."""
 
-
-
 from bids_app.anatomy.atlas_volumes import atlas_volumes
 from bids_app.anatomy.normalisation import modulate
 from bids_app.anatomy.pipeline import measure_anatomy

@@ -14,8 +14,10 @@ from bids_app.dataset.atlases import (
     read_labels,
     read_regions,
 )
-from bids_app.dataset.cache import entry_path, is_cached
+from bids_app.dataset.cache import Entry, entry_path, is_cached, make_once
 from bids_app.dataset.files import sha256
+from bids_app.dataset.images import read_volume
+from bids_app.errors import DataError
 from bids_app.running.tasks import Workers
 from bids_app.settings import Settings
 

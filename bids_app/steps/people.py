@@ -27,10 +27,15 @@ def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers
 
 
 def _needs_report(settings: Settings, person: str) -> bool:
-    report, folder = (settings.output_dir / f"sub-{person}{ending}" for ending in (".html", ""))
-    if settings.no_report or not report.exists():
+    name = f"sub-{person}"
+    report = settings.output_dir / f"{name}.html"
+    if settings.no_report or settings.participants or not report.exists():
         return not settings.no_report
-    return any(path.stat().st_mtime_ns >= report.stat().st_mtime_ns for path in folder.glob(f"**/sub-*_{QC_FILE}"))
+    shown = [
+        *settings.output_dir.glob(f"{name}/**/sub-*_{QC_FILE}"),
+        *(settings.bids_dir / table for table in ("participants.tsv", f"{name}/{name}_sessions.tsv")),
+    ]
+    return any(path.exists() and path.stat().st_mtime_ns >= report.stat().st_mtime_ns for path in shown)
 
 
 def _finish(settings: Settings, person: str) -> None:

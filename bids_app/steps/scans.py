@@ -22,7 +22,7 @@ from bids_app.steps.jobs import References, asl_job, t1w_job, usable_t1ws
 
 # A task's peak memory, as measured: the libraries and the template, and then so much for each value of the scan.
 BASE_MB = 600
-BYTES_PER_VALUE = 50
+BYTES_PER_VALUE = 45
 ATLAS_MB = 600
 
 log = logging.getLogger(__name__)

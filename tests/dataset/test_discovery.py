@@ -148,7 +148,8 @@ def paired(root, t1w_sessions, asl_session, files=()):
 
 
 @pytest.mark.parametrize(
-    ("t1ws", "asl", "expected"), [("123", 2, "2"), ("13", 2, "1"), ((1, 9), 10, "9"), ("5", 1, "5"), ("", 1, None)]
+    ("t1ws", "asl", "expected"),
+    [("123", 2, "2"), ("13", 2, "1"), ((1, 9), 10, "9"), (("bl", "M36"), "M06", "bl"), ("5", 1, "5"), ("", 1, None)],
 )
 def test_asl_takes_the_nearest_t1w_by_session_order(tmp_path, t1ws, asl, expected):
     assert paired(tmp_path, t1ws, asl) == expected
