@@ -36,7 +36,7 @@ MIDLINE = 96  # the voxel column at x = 0
 RENUMBERED = {45: 47, 630: 47, 631: 47, 632: 47, 92: 60, 85: 60}
 LEFT_OF = {LABELS[name]: LABELS[name.replace("right_", "left_")] for name in LABELS if name.startswith("right_")}
 LESION_DEPTH_MM = 5.0
-CSF_GREY_EDGE = 48.0  # halfway between the T1w's ventricles and its grey matter
+DARK_GREY, BRIGHT_GREY = 60.0, 72.0  # the range of grey matter in the T1w
 
 
 def checked(folder: Path, name: str) -> Path:
@@ -79,9 +79,6 @@ def structure_labels(cerebra: np.ndarray, table: Path, t1w: np.ndarray, gm: np.n
         number = int(row["Mindboggle ID"])
         numbers[[int(row["RH Label"]), int(row["LH Labels"])]] = RENUMBERED.get(number, number)
     labels = numbers[cerebra]
-    hippocampus, horn = LABELS["right_hippocampus"], LABELS["right_inferior_lateral_ventricle"]
-    labels[(labels == horn) & (t1w > CSF_GREY_EDGE)] = hippocampus  # two thirds of CerebrA's horn are grey matter
-
     unlabelled, tissue = labels == 0, np.argmax([1 - gm - wm, gm, wm], axis=0)
     closest = nearest(labels, ~unlabelled)
     in_cerebrum = ~np.isin(closest, [*labels_of("cerebellar_grey"), *both_sides("cerebellum_white_matter"), 16, 15])
@@ -89,10 +86,43 @@ def structure_labels(cerebra: np.ndarray, table: Path, t1w: np.ndarray, gm: np.n
     white, csf = LABELS["right_cerebral_white_matter"], LABELS["extraventricular_csf"]
     # Blur makes the rim of a ventricle or a nucleus look grey: only the cortex grows.
     grey = np.where(np.isin(closest, labels_of("cortex", "cerebellar_grey")) | ~in_cerebrum, closest, white)
-    grey[in_cerebrum & (grey == white) & (t1w < 60)] = csf
+    grey[in_cerebrum & (grey == white) & (t1w < DARK_GREY)] = csf
     filled = np.choose(tissue, [csf, grey, np.where(in_cerebrum, white, closest)])
     filled = np.where(beside_ventricle & (filled == csf), closest, filled)
     return np.where(unlabelled, filled, labels)
+
+
+def with_usual_borders(cerebra: np.ndarray, t1w: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Move CerebrA's borders to where the protocol that FreeSurfer's names stand for has them. Lengths are MNI mm."""
+    labels = cerebra.copy()
+    x, y, z = (
+        index + origin for index, origin in zip(np.indices(labels.shape, sparse=True), affine[:3, 3], strict=True)
+    )
+
+    def number(name: str) -> int:
+        return LABELS.get(name) or LABELS[f"right_{name}"]
+
+    def where(*names: str) -> np.ndarray:
+        return np.isin(labels, [number(name) for name in names])
+
+    def beside(name: str) -> np.ndarray:
+        return ndimage.binary_dilation(where(name))
+
+    white = ("cerebral_white_matter", "ventral_diencephalon")
+    # The grey rim of the temporal horn is hippocampus. So are the alveus and fimbria; the parasubiculum is not.
+    labels[where("inferior_lateral_ventricle") & beside("hippocampus") & (t1w > DARK_GREY)] = number("hippocampus")
+    body = (y > -36) & (y < -19)
+    labels[where("hippocampus") & body & (x < 20)] = number("parahippocampal")
+    above = np.roll(where("hippocampus"), 1, axis=2) | np.roll(where("hippocampus"), 2, axis=2)
+    labels[above & body & (x < 31) & (t1w > 64) & where(*white, "inferior_lateral_ventricle")] = number("hippocampus")
+    # The amygdala stops below the basal forebrain, the caudate at its tail, the third ventricle at its roof.
+    labels[where("amygdala") & ((z > -14) | (y > 0))] = number("entorhinal")
+    labels[where("caudate") & (y < -22)] = number("cerebral_white_matter")
+    labels[where("third_ventricle") & ((y < -24) | (z > 7))] = number("extraventricular_csf")
+    # CerebrA leaves out the pale rims of these two.
+    for name in ("pallidum", "thalamus"):
+        labels[beside(name) & where(*white) & (t1w > BRIGHT_GREY)] = number(name)
+    return labels
 
 
 def territories(labels: np.ndarray) -> np.ndarray:
@@ -130,6 +160,7 @@ def main() -> None:
     gm, wm = (icv * (tissue + tissue[::-1]) / (2 * tissue.max()) for tissue in (gm, wm))
     gm, wm = (tissue / np.maximum(gm + wm, 1) for tissue in (gm, wm))
     labels = structure_labels(np.rint(cerebra).astype(int), checked(folder, TABLE), t1w, gm, wm)
+    labels = with_usual_borders(labels, t1w, reference.affine)
 
     FOLDER.mkdir(exist_ok=True)
     nib.openers.Opener.default_compresslevel = 9

@@ -21,8 +21,7 @@ from bids_app.templates.structures import LABELS, both_sides, labels_of
 
 NEGLIGIBLE = 0.002  # a prior under this rules its class out
 MIXTURE_ODDS = 1.0  # of a mixed voxel against a pure one, where two priors are equal
-LESION_SHARE, LESION_LEVEL, LESION_SPREAD = 0.03, 1.2, 0.4  # white matter that is dark
-PLEXUS_SHARE = 0.1  # of a ventricle is choroid plexus, which is grey
+STRAY_SPREAD = 0.35
 WIDE_MM = 2.5
 LEAST_SPREAD = 0.12
 
@@ -34,6 +33,8 @@ class DeepClass:
     weight: float = 1.0  # on the prior
     blur_mm: float = 0.8
     reach: float = 0.0  # the share of the prior that is blurred by `WIDE_MM`, for edges that atrophy moves
+    stray: float = 0.0  # how much of the class has another intensity: lesions, choroid plexus, the alveus
+    stray_level: float = 1.0
 
 
 def _paired(name: str, **settings: float) -> DeepClass:
@@ -41,24 +42,24 @@ def _paired(name: str, **settings: float) -> DeepClass:
 
 
 NUCLEI = (
-    _paired("hippocampus"),
-    _paired("amygdala"),
-    _paired("thalamus"),
-    _paired("caudate"),
-    _paired("putamen"),
-    _paired("pallidum"),
+    _paired("hippocampus", stray=0.1, stray_level=1.5),
+    _paired("amygdala", weight=0.4),
+    _paired("thalamus", weight=1.5),
+    _paired("caudate", weight=0.6),
+    _paired("putamen", weight=0.4),
+    _paired("pallidum", weight=0.4, blur_mm=1.3),
     _paired("accumbens"),
 )
 VENTRICLES = (
-    _paired("lateral_ventricle", reach=0.1),
-    _paired("inferior_lateral_ventricle", reach=0.3),
-    DeepClass("third_ventricle", (LABELS["third_ventricle"],), reach=0.1),
-    DeepClass("fourth_ventricle", (LABELS["fourth_ventricle"],), reach=0.1),
+    _paired("lateral_ventricle", reach=0.1, stray=0.1),
+    _paired("inferior_lateral_ventricle", reach=0.3, stray=0.3),
+    DeepClass("third_ventricle", (LABELS["third_ventricle"],), weight=0.5, reach=0.1),
+    DeepClass("fourth_ventricle", (LABELS["fourth_ventricle"],), weight=3.0, reach=0.1),
 )
 SURROUNDINGS = (
     DeepClass("csf", labels_of("csf"), reach=0.1),
     DeepClass("cortex", labels_of("cortex", "cerebellar_grey")),
-    DeepClass("white", labels_of("white"), reach=0.1),
+    DeepClass("white", labels_of("white"), reach=0.1, stray=0.03, stray_level=1.2),
 )
 CLASSES = NUCLEI + VENTRICLES + SURROUNDINGS
 STRUCTURE_COUNT = len(NUCLEI) + len(VENTRICLES)
@@ -90,18 +91,17 @@ def _posterior(
     priors: np.ndarray,
     means: np.ndarray,
     spreads: np.ndarray,
-    odd: np.ndarray,
+    strays: np.ndarray,
     mix: float,
     out: np.ndarray,
 ) -> None:
-    """`odd` is each class's share of voxels that look like a lesion."""
     for block in prange(-(-len(levels) // BLOCK)):
         for n in range(block * BLOCK, min((block + 1) * BLOCK, len(levels))):
             level = levels[n]
             for a in range(len(means)):
                 if priors[n, a] < NEGLIGIBLE:
                     continue
-                pure = _normal(level, means[a], spreads[a]) + odd[a] * _normal(level, LESION_LEVEL, LESION_SPREAD)
+                pure = _normal(level, means[a], spreads[a]) + strays[a, 0] * _normal(level, strays[a, 1], STRAY_SPREAD)
                 out[n, a] += priors[n, a] * (pure + 1e-12)
                 for b in range(len(means)):
                     gap = means[b] - means[a]
@@ -159,10 +159,9 @@ def share_out(
     priors[:, LATERAL] = np.maximum(priors[:, LATERAL], grown[zone])
     levels = level.data[zone]
     means, spreads = _intensities(levels, priors)
-    odd = np.zeros(len(CLASSES))
-    odd[WHITE], odd[LATERAL] = LESION_SHARE, PLEXUS_SHARE
+    strays = np.array([(kind.stray, kind.stray_level) for kind in CLASSES])
     shares = np.zeros_like(priors)
-    _posterior(np.clip(levels, 0, means.max()), priors, means, spreads, odd, MIXTURE_ODDS, shares)
+    _posterior(np.clip(levels, 0, means.max()), priors, means, spreads, strays, MIXTURE_ODDS, shares)
     return DeepShares(zone, shares / shares.sum(axis=1, keepdims=True), points[zone][:, 0] > 0)
 
 

@@ -63,7 +63,7 @@ def _likely_centres(coarse: Volume) -> list[np.ndarray]:
     return [points.mean(axis=0), np.array([*skull[:2], crown - CENTRE_BELOW_CROWN_MM]), coarse.grid.centre]
 
 
-def _levelled(image: Volume) -> Volume:
+def levelled(image: Volume) -> Volume:
     """Divided by its broad brightness, since a strong bias field blurs the joint histogram."""
     coarse = coarsen(image, 6.0)
     broad = smooth_within(coarse, _foreground(coarse.data), BROAD_SIGMA_MM)
@@ -96,7 +96,7 @@ def find_head(scan: Volume, template: Template) -> Head:
             "head's. Correct the voxel size and its unit, or convert the scan from DICOM again."
         )
     image, fixed = coarsen(scan, 2.0), coarsen(template.t1w, 2.0)
-    level, cavity = _levelled(image), resample(template.icv, fixed.grid)
+    level, cavity = levelled(image), resample(template.icv, fixed.grid)
     halo = smooth(cavity, 4.0).data
     poses = pose_starts(BRAIN_CENTRE, _likely_centres(coarsen(image, 6.0)), SEARCH_DEGREES)
     pose = register_linear(fixed, level, "rigid", halo > 0.05, [_resized(p, TYPICAL_SIZE) for p in poses], (8.0, 6.0))

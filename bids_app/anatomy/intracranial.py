@@ -1,7 +1,8 @@
 """The intracranial mask.
 
 The template is fitted to the brain, so its mask shrinks with the brain and would hide atrophy. From that mask, rays go
-outwards through whatever CSF there is, until they meet bone, which is darker, or dura or marrow, which are brighter.
+outwards to the first bright layer, marrow or scalp, which atrophy does not move. The cavity ends short of it by the
+depth of the bone: what is darker than CSF, and a constant for what is not.
 """
 
 import numpy as np
@@ -14,37 +15,33 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.templates.builtin import Template
 
-LOWEST_MM, HIGHEST_MM = -1.0, 12.0  # how far the cavity may end from the template's
-RAY_SPACING_MM, RAY_STEP_MM = 3.0, 0.5
-RAY_HEIGHTS_MM = np.arange(-2.0, HIGHEST_MM, RAY_STEP_MM)
-PROFILE_SIGMA_MM, SURFACE_SIGMA_MM = 6.0, 9.0  # along the surface
+LOWEST_MM, HIGHEST_MM = -0.75, 8.0  # how far the cavity may end from the template's
+RAY_SPACING_MM, RAY_STEP_MM = 4.0, 0.5
+RAY_HEIGHTS_MM = np.arange(-2.0, 14.0, RAY_STEP_MM)
+PROFILE_SIGMA_MM, SURFACE_SIGMA_MM = 6.0, 24.0  # along the surface; skulls vary locally, so only the broad trend counts
 STRIPPED_REACH_MM = 6.0
 WHITE_PERCENTILE = 85
-# Intensities are shares of white matter's; an area is intensity times mm.
-BONE_SHARE_OF_CSF, BONE_AREA = 0.7, 0.04
-RISE, RISE_AREA = 0.05, 0.2
+# Intensities below are shares of white matter's.
+GREY = 0.62
+BRIGHT_SHARE = 0.37  # of the way from CSF to grey matter: marrow and scalp are brighter than this, bone and dura not
+RISE, RISE_AREA_MM = 0.04, 0.05
 BRAIN_LIKE = 0.55  # a ray that is never darker than this runs down the brainstem or along a sinus
-
-
-def _last_crossing(excess: np.ndarray, area: np.ndarray, needed: float) -> np.ndarray:
-    """For each ray, the height at which `excess` last turned positive before `area` added up to `needed`; else inf."""
-    reached = np.cumsum(area, axis=1) * RAY_STEP_MM > needed
-    index = np.arange(excess.shape[1])
-    before = np.where((excess <= 0) & ~reached, index, 0).max(axis=1).clip(max=index[-2])
-    low, high = (np.take_along_axis(excess, (before + ahead)[:, None], axis=1)[:, 0] for ahead in (0, 1))
-    height = RAY_HEIGHTS_MM[before] + RAY_STEP_MM * np.clip(-low / np.maximum(high - low, 1e-6), 0, 1)
-    return np.where(reached[:, -1], height, np.inf)
+HIDDEN_BONE_MM = 2.5  # the mean depth of dura and bone that blur makes look like CSF
+DARK_BONE_WEIGHT = 0.8
 
 
 def skull_heights(profiles: np.ndarray, fluid: float) -> np.ndarray:
-    """Where the cavity ends on each profile (rays, heights), in mm; NaN where it does not show."""
+    """Where the cavity ends on each profile (rays, `RAY_HEIGHTS_MM`), in mm; NaN where it does not show."""
     darkest = np.minimum.accumulate(profiles, axis=1)
-    above, below = profiles - darkest, BONE_SHARE_OF_CSF * fluid - profiles
-    heights = np.minimum(
-        _last_crossing(above - RISE, above, RISE_AREA), _last_crossing(below, np.maximum(below, 0), BONE_AREA)
-    )
-    shows = np.isfinite(heights) & (darkest[:, -1] < BRAIN_LIKE)
-    return np.where(shows, np.maximum(heights, LOWEST_MM), np.nan)
+    above = profiles - np.maximum(darkest, fluid + BRIGHT_SHARE * (GREY - fluid))
+    reached = np.cumsum(np.maximum(above, 0), axis=1) * RAY_STEP_MM > RISE_AREA_MM
+    index = np.arange(len(RAY_HEIGHTS_MM))
+    last_dark = np.where((above <= RISE) & ~reached, index, 0).max(axis=1).clip(max=index[-2])
+    low, high = (np.take_along_axis(above, last_dark[:, None] + ahead, axis=1)[:, 0] for ahead in (0, 1))
+    rise = RAY_HEIGHTS_MM[last_dark] + RAY_STEP_MM * np.clip((RISE - low) / np.maximum(high - low, 1e-6), 0, 1)
+    darkness = np.clip(2 * (1 - profiles / max(fluid, 1e-3)), 0, 1) * (index <= last_dark[:, None])
+    heights = rise - HIDDEN_BONE_MM - DARK_BONE_WEIGHT * RAY_STEP_MM * darkness.sum(axis=1)
+    return np.where(reached[:, -1] & (darkest[:, -1] < BRAIN_LIKE), heights, np.nan)
 
 
 def _cavity_height(image: Volume, template_to_scan: Transform, template: Template, fluid: float) -> Volume:
@@ -64,7 +61,8 @@ def _cavity_height(image: Volume, template_to_scan: Transform, template: Templat
     sigma = PROFILE_SIGMA_MM / RAY_SPACING_MM
     found = np.full(shell.shape, np.nan, np.float32)
     found[shell] = skull_heights(gaussian(profiles, sigma)[shell] / gaussian(shell, sigma)[shell][:, None], fluid)
-    return smooth_within(height.with_data(np.nan_to_num(found)), np.isfinite(found), SURFACE_SIGMA_MM)
+    broad = smooth_within(height.with_data(np.nan_to_num(found)), np.isfinite(found), SURFACE_SIGMA_MM)
+    return broad.with_data(np.clip(broad.data, LOWEST_MM, HIGHEST_MM))
 
 
 def carried_height(grid: Grid, scan_to_template: Transform, template: Template) -> np.ndarray:

@@ -14,6 +14,7 @@ from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import analysis_grid, load_template
 
 VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
+BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the cavity holds CSF and dura alone
 
 
 def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "polynomial") -> Anatomy:
@@ -43,7 +44,8 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     image, cavity = image.crop(box), image.with_data(inside).crop(box)
 
     # A.2.4: tissue
-    tissues = classify_tissue(image, cavity.data, fluid)
+    brain = cavity.data if head.skull_stripped else cavity.data & (height[box] < BRAIN_REACH_MM)
+    tissues = classify_tissue(image, brain, fluid)
 
     # A.2.5: structures and their volumes, after finishing the registration on the classified brain
     fit, deep_fit = fit_brain(tissues.level, cavity, rough, template, registration)
