@@ -67,7 +67,7 @@ def _cavity_height(image: Volume, template_to_scan: Transform, template: Templat
 
 def carried_height(grid: Grid, scan_to_template: Transform, template: Template) -> np.ndarray:
     """The height of each voxel of a scan above the template's cavity, in mm."""
-    return resample(template.height, grid, scan_to_template, fill=None).data
+    return resample(template.height, grid, scan_to_template, fill=np.inf).data
 
 
 def intracranial_mask(image: Volume, height: np.ndarray, fit: Fit, template: Template, fluid: float) -> np.ndarray:
