@@ -91,6 +91,7 @@ def _centile_panels(panels: Sequence[AgePanel], height_inches: float) -> tuple[F
         axes.fill_between(panel.ages, low, high, color=colours.SKY, alpha=0.22, lw=0, label="10th to 90th centile")
         axes.plot(panel.ages, median, color=colours.BLUE, linewidth=1.3, label="Healthy median", zorder=3)
         axes.plot(panel.ages, low, panel.ages, high, color=colours.BLUE, linewidth=0.7, linestyle="--", zorder=3)
+        axes.margins(y=0.12)
         axes.locator_params(nbins=5)
         axes.set(xlabel="Age (years)", ylabel=charts.label(plain_units(panel.units)))
         charts.title(axes, charts.label(plain_name(panel.measure)))

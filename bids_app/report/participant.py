@@ -113,7 +113,8 @@ def _curves(scan: ScanResult) -> Chart | None:
     from bids_app.report.norm_charts import AgePanel, person_against_age  # Matplotlib is slow to import
 
     panels = [
-        AgePanel(name, scan.units[name], *(np.array(curve[key], float) for key in ("Ages", "Bands", "Adjusted")))
-        for name, curve in curves.items()
+        AgePanel(name, scan.units[name], *(np.array(curves[name][key], float) for key in ("Ages", "Bands", "Adjusted")))
+        for name in names.CURVE_MEASURES
+        if name in curves
     ]
     return person_against_age(panels, age)

@@ -31,8 +31,7 @@ TOP_FLOW, TOP_RELATIVE_FLOW, TOP_Z = 100.0, 2.0, 3.0
 @dataclass(frozen=True)
 class ColourBar:
     label: str
-    low: float
-    high: float
+    ticks: np.ndarray  # evenly spaced, from end to end
     scale: tuple[str, ...]
 
 
@@ -129,7 +128,9 @@ def flow_picture(head: Backdrop, flow: Volume, to_asl: np.ndarray, absolute: boo
     caption = (
         "Before partial volume correction. Flow should follow the cortex; fluid, and parts not measured, stay grey."
     )
-    return Picture("Blood flow", caption, canvas.jpeg(), bar=ColourBar(f"Flow ({units})", 0, top, colours.VIRIDIS))
+    return Picture(
+        "Blood flow", caption, canvas.jpeg(), bar=ColourBar(f"Flow ({units})", np.linspace(0, top, 5), colours.VIRIDIS)
+    )
 
 
 def alignment_picture(head: Backdrop, reference: Volume, to_asl: np.ndarray, width: int) -> Picture:
@@ -151,9 +152,10 @@ def score_picture(head: Backdrop, z: Mapping[str, float], quantity: str, width: 
     sheet = head.sheet([{AXIAL: (-18, 6, 40), CORONAL: (-20,), SAGITTAL: (-27,)}], width)
     canvas, scores = head.canvas(sheet), table[sheet.sample(head.labels, order=0)]
     scored = np.isfinite(scores)
+    canvas.tint(~scored, colours.BLACK)
     canvas.paint(scored, colours.shades(colours.DIVERGING, 0.5 + scores[scored] / (2 * TOP_Z)), opacity=1.0)
     caption = f"Blue regions have less {quantity} than is usual for this age, and red ones more."
-    bar = ColourBar("z-score", -TOP_Z, TOP_Z, colours.DIVERGING)
+    bar = ColourBar("z-score", np.arange(-TOP_Z, TOP_Z + 1), colours.DIVERGING)
     return Picture(f"Regional {quantity} against the norms", caption, canvas.jpeg(), bar=bar)
 
 

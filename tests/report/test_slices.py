@@ -83,7 +83,7 @@ def test_flow_has_the_colour_of_its_bar_and_its_side():
     flow = Volume(np.where(POINTS[..., 0] > 0, 75, np.nan).astype(np.float32), AFFINE)
     picture = pictures.flow_picture(ball(0 * RADIUS), flow, np.eye(4), True, 600)
     row = pixels(picture.jpeg)[50]
-    assert (picture.bar.low, picture.bar.high, picture.bar.scale) == (0, 100, colours.VIRIDIS)
+    assert (*picture.bar.ticks[[0, -1]], picture.bar.scale) == (0, 100, colours.VIRIDIS)
     assert row[130] == pytest.approx(0.85 * np.array([0x5E, 0xC9, 0x62]), abs=6)
     assert row[170] == pytest.approx(np.zeros(3), abs=6)
 
