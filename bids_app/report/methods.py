@@ -70,10 +70,14 @@ def imaging_methods(records: Iterable[Record]) -> dict[str, str]:
     return {heading: " ".join(sentences) for heading, sentences in paragraphs.items() if sentences}
 
 
+def _tool(records: Sequence[Record]) -> str:
+    return f"morphoflow {listed((record.method['version'] for record in records), 'or')}"
+
+
 def _volumes(records: Sequence[Record]) -> Iterator[str]:
     methods = [record.method for record in records]
     yield (
-        f"T1-weighted scans were processed with morphoflow {listed((m['version'] for m in methods), 'or')}, "
+        f"T1-weighted scans were processed with {_tool(records)}, "
         "following Schmitter et al., 2015. Each was registered to the ICBM152 2009c symmetric template (Fonov et al., "
         f"2011) by {listed((REGISTRATIONS[m['registration']] for m in methods), 'or')}, and corrected for intensity "
         f"bias with {listed((BIASES[m['bias']] for m in methods), 'or')}. The intracranial cavity was divided into "
@@ -92,7 +96,7 @@ def _volumes(records: Sequence[Record]) -> Iterator[str]:
 def _flow(records: Sequence[Record]) -> Iterator[str]:
     protocols = [record.qc["Acquisition"] for record in records]
     kinds = (f"{p.get('MRAcquisitionType', '')} {p['ArterialSpinLabelingType']}".strip() for p in protocols)
-    yield f"Arterial spin labelling scans ({listed(kinds)}) were processed following Bron et al., 2014."
+    yield f"ASL scans ({listed(kinds)}) were processed with {_tool(records)}, following Bron et al., 2014."
     if any(record.qc.get("MaxDisplacement") is not None for record in records):
         yield "Series of controls and labels were corrected for motion, and outlying pairs were left out."
     sidecars = (derivative(record.prefix, "seg-structures_cbf.json") for record in records)

@@ -19,7 +19,7 @@ from bids_app.report.pictures import Picture
 from bids_app.report.scan_result import ScanResult, pairs, singles
 
 FULL_WIDTH = 1112  # pixels: the page's own width
-FULL_WIDTH_PICTURES = 12  # with more, all are narrower, so that the page stays within 3 MB
+FULL_WIDTH_PICTURES = 10  # with more, all are narrower, so that the page stays within 3 MB
 PICTURES = {"anat": 5, "perf": 2}
 
 
@@ -62,7 +62,7 @@ def _sections(scans: Sequence[ScanResult]) -> list[Section]:
         PICTURES[scan.record.datatype] + bool(scan.scores) + len(scan.atlases) for scan in scans if scan.has_images
     )
     # Narrower pictures hold more detail in each pixel, so their bytes fall more slowly than their area.
-    width = round(FULL_WIDTH * min(FULL_WIDTH_PICTURES / max(count, 1), 1) ** 0.65)
+    width = round(FULL_WIDTH * min(FULL_WIDTH_PICTURES / max(count, 1), 1) ** 0.68)
     backdrop = lru_cache(maxsize=1)(_backdrop)
     t1w = {scan.record.stem: scan.record.prefix for scan in scans if scan.is_t1w and scan.has_images}
     sections = []

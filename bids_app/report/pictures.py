@@ -137,9 +137,9 @@ def alignment_picture(head: Backdrop, reference: Volume, to_asl: np.ndarray, wid
     sheet = head.sheet(THREE_PLANES, width)
     cavity = head.cavity(sheet)
     canvas = Canvas(sheet, sheet.moved(to_asl).sample(reference), cavity)
-    canvas.outline(cavity, colours.YELLOW, _smoothing(head))
+    canvas.outline(cavity, colours.SKY, _smoothing(head))
     canvas.outline(sheet.sample(head.wm) > 0.5, colours.ORANGE)
-    legend = {"Intracranial cavity": colours.YELLOW, "White matter": colours.ORANGE}
+    legend = {"Intracranial cavity": colours.SKY, "White matter": colours.ORANGE}
     return Picture("Alignment", "The ASL scan's own image, under the anatomy's outlines.", canvas.jpeg(), legend)
 
 
