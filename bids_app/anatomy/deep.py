@@ -8,21 +8,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import prange
-from scipy import ndimage
 
-from bids_app.anatomy.normalisation import DEEP_CORNERS
+from bids_app.anatomy.lesions import connected_ventricle
 from bids_app.imaging.filters import gaussian, smooth
-from bids_app.imaging.interpolation import BLOCK, interpolate
+from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.jit import inline, parallel_kernel
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix
-from bids_app.templates.builtin import Template
+from bids_app.templates.builtin import DEEP_CORNERS, Template
 from bids_app.templates.structures import LABELS, both_sides, labels_of
 
 NEGLIGIBLE = 0.002  # a prior under this rules its class out
-MIXTURE_ODDS = 1.0  # of a mixed voxel against a pure one, where two priors are equal
 STRAY_SPREAD = 0.35
 WIDE_MM = 2.5
+HORN_FLOOR = 0.03  # CSF can take the place of any part of the hippocampus
+POTTS, SWEEPS = 0.6, 3  # the log-odds that a neighbour 1 mm away adds to its class
+SHARPENING = 5  # a power on the shares. Soft tails follow the template rather than the scan, and so hide atrophy.
 LEAST_SPREAD = 0.12
 
 
@@ -42,7 +43,7 @@ def _paired(name: str, **settings: float) -> DeepClass:
 
 
 NUCLEI = (
-    _paired("hippocampus", stray=0.1, stray_level=1.5),
+    _paired("hippocampus", weight=0.8, stray=0.1, stray_level=1.5),
     _paired("amygdala", weight=0.4),
     _paired("thalamus", weight=1.5),
     _paired("caudate", weight=0.6),
@@ -64,6 +65,7 @@ SURROUNDINGS = (
 CLASSES = NUCLEI + VENTRICLES + SURROUNDINGS
 STRUCTURE_COUNT = len(NUCLEI) + len(VENTRICLES)
 LATERAL, CSF, CORTEX, WHITE = len(NUCLEI), *range(STRUCTURE_COUNT, len(CLASSES))
+HIPPOCAMPUS, HORN = 0, LATERAL + 1
 FLUID = slice(LATERAL, CSF + 1)
 
 
@@ -87,31 +89,30 @@ def _step(value: float, spread: float) -> float:
 
 @parallel_kernel
 def _posterior(
-    levels: np.ndarray,
-    priors: np.ndarray,
-    means: np.ndarray,
-    spreads: np.ndarray,
-    strays: np.ndarray,
-    mix: float,
-    out: np.ndarray,
+    levels: np.ndarray, priors: np.ndarray, means: np.ndarray, spreads: np.ndarray, strays: np.ndarray, out: np.ndarray
 ) -> None:
-    for block in prange(-(-len(levels) // BLOCK)):
-        for n in range(block * BLOCK, min((block + 1) * BLOCK, len(levels))):
-            level = levels[n]
-            for a in range(len(means)):
-                if priors[n, a] < NEGLIGIBLE:
+    for n in prange(len(levels)):
+        level, total = levels[n], 0.0
+        for a in range(len(means)):
+            out[n, a] = 0
+        for a in range(len(means)):
+            if priors[n, a] < NEGLIGIBLE:
+                continue
+            pure = _normal(level, means[a], spreads[a]) + strays[a, 0] * _normal(level, strays[a, 1], STRAY_SPREAD)
+            out[n, a] += priors[n, a] * (pure + 1e-12)
+            for b in range(len(means)):
+                gap = means[b] - means[a]
+                if priors[n, b] < NEGLIGIBLE or gap < spreads[a] + spreads[b]:
                     continue
-                pure = _normal(level, means[a], spreads[a]) + strays[a, 0] * _normal(level, strays[a, 1], STRAY_SPREAD)
-                out[n, a] += priors[n, a] * (pure + 1e-12)
-                for b in range(len(means)):
-                    gap = means[b] - means[a]
-                    if priors[n, b] < NEGLIGIBLE or gap < spreads[a] + spreads[b]:
-                        continue
-                    between = _step(level - means[a], spreads[a]) * _step(means[b] - level, spreads[b]) / gap
-                    weight = mix * np.sqrt(priors[n, a] * priors[n, b]) * between
-                    share = min(max((level - means[a]) / gap, 0), 1)
-                    out[n, a] += weight * (1 - share)
-                    out[n, b] += weight * share
+                between = _step(level - means[a], spreads[a]) * _step(means[b] - level, spreads[b]) / gap
+                weight = np.sqrt(priors[n, a] * priors[n, b]) * between
+                share = min(max((level - means[a]) / gap, 0), 1)
+                out[n, a] += weight * (1 - share)
+                out[n, b] += weight * share
+        for a in range(len(means)):
+            total += out[n, a]
+        for a in range(len(means)):
+            out[n, a] /= total
 
 
 def _template_priors(template: Template) -> Volume:
@@ -126,14 +127,6 @@ def _template_priors(template: Template) -> Volume:
     return labels.with_data(priors)
 
 
-def _connected_ventricle(level: Volume, carried: np.ndarray) -> np.ndarray:
-    """The lateral ventricles to their edge: all CSF that joins them where the template has no other fluid or cortex."""
-    ventricle = np.isin(carried, CLASSES[LATERAL].labels)
-    yielding = np.isin(carried, [*both_sides("cerebral_white_matter"), *both_sides("caudate")])
-    fluid = (level.data < 0.5) & (ventricle | yielding)
-    return ndimage.binary_propagation(fluid & ventricle, mask=fluid)
-
-
 def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each class's median level and robust spread, from the voxels where the template is surest of it."""
     means, spreads = np.zeros(len(CLASSES)), np.full(len(CLASSES), LEAST_SPREAD)
@@ -145,24 +138,56 @@ def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np
     return means, spreads
 
 
+@parallel_kernel
+def _with_neighbours(
+    priors: np.ndarray, shares: np.ndarray, neighbours: np.ndarray, coupling: np.ndarray, out: np.ndarray
+) -> None:
+    """A Potts prior: each class gains by its share of the six `neighbours`, which are rows of `shares`."""
+    for n in prange(len(priors)):
+        for c in range(priors.shape[1]):
+            pull = np.float32(0)
+            if priors[n, c] >= NEGLIGIBLE:
+                for side in range(6):
+                    pull += coupling[side] * (shares[neighbours[n, side], c] - np.float32(0.5))
+            out[n, c] = priors[n, c] * np.exp(pull) if priors[n, c] >= NEGLIGIBLE else 0
+
+
+def _neighbours(zone: np.ndarray) -> np.ndarray:
+    """(voxels, 6): the rank in `zone` of each voxel's neighbours, or its own where they are not in it."""
+    padded = np.pad(zone, 1)
+    rank, at = np.cumsum(padded, dtype=np.int32) - 1, np.flatnonzero(padded)[:, None]
+    beside = at + np.outer(np.array(padded.strides) // padded.itemsize, [-1, 1]).ravel()
+    return rank[np.where(padded.ravel()[beside], beside, at)]
+
+
+def _estimate_shares(level: Volume, zone: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    means, spreads = _intensities(level.data[zone], priors)
+    levels = np.clip(level.data[zone], 0, means.max())
+    strays = np.array([(kind.stray, kind.stray_level) for kind in CLASSES])
+    neighbours = _neighbours(zone)
+    coupling = np.repeat(POTTS / np.maximum(level.grid.spacing, 1) ** 2, 2).astype(np.float32)
+    supported, shares = priors.copy(), np.empty_like(priors)
+    for sweep in range(SWEEPS):
+        if sweep:
+            _with_neighbours(priors, shares, neighbours, coupling, supported)
+        _posterior(levels, supported, means, spreads, strays, shares)
+    shares **= SHARPENING
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
 def share_out(
     level: Volume, allowed: np.ndarray, points: np.ndarray, in_template: Volume, template: Template
 ) -> DeepShares:
     """`points` (x, y, z, 3) are the voxels' places in the template, and `in_template` is `_template_priors`."""
-    to_voxels = np.linalg.inv(in_template.affine).astype(np.float32)
-    voxels = apply_matrix(to_voxels, points)
+    voxels = apply_matrix(np.linalg.inv(in_template.affine).astype(np.float32), points)
     carried = interpolate(template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS)).data, voxels, order=0)
-    grown = smooth(level.with_data(_connected_ventricle(level, carried)), 0.8).data
+    grown = smooth(level.with_data(connected_ventricle(level.data, carried)), 0.8).data
     reach = interpolate(in_template.data[..., :STRUCTURE_COUNT] @ np.ones(STRUCTURE_COUNT, np.float32), voxels)
-    zone = np.nonzero(allowed & (reach + grown > 5 * NEGLIGIBLE))
+    zone = allowed & (reach + grown > 5 * NEGLIGIBLE)
     priors = interpolate(in_template.data, voxels[zone], fill=None)
     priors[:, LATERAL] = np.maximum(priors[:, LATERAL], grown[zone])
-    levels = level.data[zone]
-    means, spreads = _intensities(levels, priors)
-    strays = np.array([(kind.stray, kind.stray_level) for kind in CLASSES])
-    shares = np.zeros_like(priors)
-    _posterior(np.clip(levels, 0, means.max()), priors, means, spreads, strays, MIXTURE_ODDS, shares)
-    return DeepShares(zone, shares / shares.sum(axis=1, keepdims=True), points[zone][:, 0] > 0)
+    priors[:, HORN] += HORN_FLOOR * priors[:, HIPPOCAMPUS]
+    return DeepShares(np.nonzero(zone), _estimate_shares(level, zone, priors), points[zone][:, 0] > 0)
 
 
 def label_deep(level: Volume, cavity: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:

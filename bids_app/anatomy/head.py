@@ -19,6 +19,8 @@ SEARCH_DEGREES = 30.0
 TYPICAL_SIZE, SIZES = 0.9, (0.78, 0.85, 0.92, 1.0)  # of a head, as a multiple of the template's length
 BROAD_SIGMA_MM = 25.0
 OUTLIER_FACTOR = 2.5  # times the 99th percentile of the head; fat and arteries stay under it
+NOISY_AIR_SHARE = 0.25  # of bright tissue: a quarter of neighbouring voxels differ by more than this in noisy air
+ROUGH_SHARE = 0.5  # of the air's roughness
 STRIPPED_SCALP_SHARE = 0.1  # a scan with signal in less than this share of its scalp has been stripped
 FIELD_OF_VIEW_MM = (20.0, 1500.0)
 
@@ -39,6 +41,16 @@ def _foreground(values: np.ndarray) -> np.ndarray:
     return values > 0.5 * values[values >= values.mean()].mean()
 
 
+def _without_noisy_air(data: np.ndarray) -> np.ndarray:
+    """MP2RAGE divides one image by another, which fills air and bone with bright noise. Make those dark again."""
+    pairs = data[::4, ::4]
+    steps = np.abs(np.diff(pairs, axis=2))[pairs[..., 1:] > 0]
+    if np.percentile(steps, 75) < NOISY_AIR_SHARE * np.percentile(pairs[pairs > 0], 90):
+        return data
+    roughness = box_mean(np.abs(data - box_mean(data, 1)), 1)
+    return np.where(roughness > ROUGH_SHARE * np.percentile(roughness[::4, ::4], 85), 0, data)
+
+
 def repair(t1w: Volume) -> Volume:
     """The scan in RAS order, with each NaN, infinity and spike replaced by the mean of its sound neighbours."""
     upright = t1w.reoriented()
@@ -52,7 +64,7 @@ def repair(t1w: Volume) -> Volume:
     if not sound.all():
         data[~sound] = 0
         data[~sound] = box_mean(data, 1)[~sound] / np.maximum(box_mean(sound, 1)[~sound], 0.2)
-    return upright.with_data(np.maximum(data, 0, out=data))
+    return upright.with_data(_without_noisy_air(np.maximum(data, 0, out=data)))
 
 
 def _likely_centres(coarse: Volume) -> list[np.ndarray]:

@@ -1,22 +1,27 @@
 """The nonlinear fits between a scan and the template, and grey matter in the template's space."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
 
 from bids_app.anatomy.head import Head, levelled
+from bids_app.anatomy.lesions import blind_around_ventricles
 from bids_app.anatomy.tissue import to_level
+from bids_app.imaging.filters import smooth
 from bids_app.imaging.resample import blur_to, coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.registration.diffeomorphic import Level, register_diffeomorphic
-from bids_app.registration.pairwise import BRAIN_LEVELS, deformation
-from bids_app.templates.builtin import BRAIN_CORNERS, TISSUE_MEANS, Template
+from bids_app.registration.pairwise import deformation
+from bids_app.templates.builtin import BRAIN_CORNERS, DEEP_CORNERS, TISSUE_MEANS, Template
 
 ROUGH_LEVELS = (Level(4.0, 15, 2.0, 1.0, step=0.25), Level(2.5, 15, 2.5, 1.0))
+VENTRICLE_LEVELS = (Level(4.0, 30), Level(2.5, 12, 1.8, 0.65))
+BRAIN_LEVELS = (Level(2.0, 20, 1.8, 0.65),)
 DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3),)
-DEEP_CORNERS = np.array([[-50.0, -88.0, -62.0], [50.0, 42.0, 42.0]])  # nuclei and ventricles in the template, mm
+BROAD_SIGMA_MM = 10.0
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0
 BRIGHT_SHARE, DARKENED_SHARE = 0.6, 0.35  # of the median intensity of the brain
 BRIGHTEST_LEVEL = 2.1  # arteries and fat would otherwise outweigh the brain
@@ -34,9 +39,13 @@ def _carried(corners: np.ndarray, from_template: np.ndarray) -> Grid:
     return Grid(box.shape, from_template @ box.affine)
 
 
+def _held(level: Volume) -> Volume:
+    return level.with_data(np.clip(level.data, 0, BRIGHTEST_LEVEL))
+
+
+@cache
 def _as_levels(template: Template) -> Volume:
-    level = np.clip(to_level(template.t1w.data, TISSUE_MEANS), 0, BRIGHTEST_LEVEL)
-    return template.t1w.with_data(level * template.icv.data)
+    return _held(template.t1w.with_data(to_level(template.t1w.data, TISSUE_MEANS) * template.icv.data))
 
 
 def _without_scalp(head: Head, template: Template) -> Volume:
@@ -61,16 +70,26 @@ def fit_roughly(head: Head, template: Template) -> Fit:
     return Fit(to_scan.inverse(_carried(BRAIN_CORNERS, head.from_template).with_spacing(2.5)), to_scan)
 
 
-def fit_brain(level: Volume, cavity: Volume, rough: Fit, template: Template, engine: str) -> tuple[Fit, Transform]:
-    """The fit of the whole brain, as it is saved; and a finer one, from the scan, that holds for the deep structures.
+def fit_ventricles(level: Volume, cavity: Volume, rough: Fit, template: Template) -> Transform:
+    """From the scan to the template, in a way that lesions around the ventricles cannot mislead.
 
-    Both images are on the scale of `Tissues.level`, on which every scanner's contrast is the same.
+    From here on both images are on the scale of `Tissues.level`, on which every scanner's contrast is the same.
     """
-    fixed, moving = level.with_data(np.clip(level.data, 0, BRIGHTEST_LEVEL)), _as_levels(template)
-    from_template = rough.template_to_scan.matrix
-    whole = deformation(engine)(
-        fixed, moving, rough.scan_to_template, _carried(BRAIN_CORNERS, from_template), BRAIN_LEVELS, cavity
-    )
+    fixed = blind_around_ventricles(coarsen(_held(level), 2.0), rough.scan_to_template, template)
+    moving = blind_around_ventricles(coarsen(_as_levels(template), 2.0), Transform(), template)
+    domain = _carried(BRAIN_CORNERS, rough.template_to_scan.matrix)
+    # The rough fit has seen the lesions: keep only its broad shape.
+    field = rough.scan_to_template.displacement
+    start = Transform(rough.scan_to_template.matrix, field and smooth(field, BROAD_SIGMA_MM))
+    return register_diffeomorphic(fixed, moving, start, domain, VENTRICLE_LEVELS, cavity)
+
+
+def fit_brain(
+    level: Volume, cavity: Volume, start: Transform, template: Template, engine: str
+) -> tuple[Fit, Transform]:
+    """The fit of the whole brain, as it is saved; and a finer one, from the scan, that holds for the deep structures."""
+    fixed, moving, from_template = _held(level), _as_levels(template), np.linalg.inv(start.matrix)
+    whole = deformation(engine)(fixed, moving, start, _carried(BRAIN_CORNERS, from_template), BRAIN_LEVELS, cavity)
     deep = register_diffeomorphic(fixed, moving, whole, _carried(DEEP_CORNERS, from_template), DEEP_LEVELS)
     around_cavity = apply_matrix(cavity.affine, 2 * np.argwhere(cavity.data[::2, ::2, ::2]))
     saved = whole.followed_by(Transform(), Grid.around(around_cavity, SAVED_FIELD_MM, SAVED_MARGIN_MM))

@@ -5,7 +5,8 @@ from bids_app.anatomy.deep import label_deep
 from bids_app.anatomy.head import find_head, repair
 from bids_app.anatomy.intracranial import HIGHEST_MM, carried_height, estimated_mask, intracranial_mask
 from bids_app.anatomy.labels import label_structures
-from bids_app.anatomy.normalisation import fit_brain, fit_roughly, modulate
+from bids_app.anatomy.lesions import without_lesions
+from bids_app.anatomy.normalisation import fit_brain, fit_roughly, fit_ventricles, modulate
 from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_brain
 from bids_app.anatomy.result import Anatomy
 from bids_app.anatomy.tissue import classify_tissue, fluid_intensity
@@ -48,8 +49,10 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     tissues = classify_tissue(image, brain, fluid)
 
     # A.2.5: structures and their volumes, after finishing the registration on the classified brain
-    fit, deep_fit = fit_brain(tissues.level, cavity, rough, template, registration)
-    deep = label_deep(tissues.level, cavity.data, deep_fit, template)
+    start = fit_ventricles(tissues.level, cavity, rough, template)
+    level = without_lesions(tissues.level, start, template)
+    fit, deep_fit = fit_brain(level, cavity, start, template, registration)
+    deep = label_deep(level, cavity.data, deep_fit, template)
     found = label_structures(tissues, cavity, deep, fit.scan_to_template, template)
 
     metrics = measure_quality(head, tissues, field, fit.template_to_scan, template)

@@ -22,6 +22,7 @@ FILES = {
     "territories": "seg-territories_dseg",
 }
 BRAIN_CORNERS = np.array([[-78.0, -113.0, -78.0], [78.0, 81.0, 91.0]])  # mm: the cavity and 6 mm around it
+DEEP_CORNERS = np.array([[-50.0, -88.0, -62.0], [50.0, 42.0, 42.0]])  # mm: the nuclei and the ventricles
 TISSUE_MEANS = np.array([26.0, 66.0, 85.0])  # of CSF, grey and white matter in its T1w
 
 

@@ -1,0 +1,119 @@
+"""Multi-atlas labels (Bron 2014, "Common Template Space"), fused by local similarity.
+
+Each atlas is registered to the scan. It then votes at each voxel with the labels of its 27 nearest voxels, each weighted
+by how much the patch around it looks like the scan's (Coupé 2011).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numba import prange
+from scipy import ndimage
+
+from bids_app.anatomy.pipeline import measure_anatomy
+from bids_app.anatomy.result import Anatomy
+from bids_app.anatomy.tissue import to_level
+from bids_app.imaging.filters import gaussian
+from bids_app.imaging.jit import parallel_kernel
+from bids_app.imaging.resample import resample
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Volume
+from bids_app.registration.diffeomorphic import Level
+from bids_app.registration.pairwise import deformation
+
+LEVELS = (Level(3.0, 15), Level(2.0, 20), Level(1.0, 10))
+PATCH_SIGMA_MM = 1.5
+SIMILARITY_POWER = 3.0  # a vote weighs the patches' mean squared difference to minus this power
+LEAST_DIFFERENCE = 0.005  # on the scale of `Tissues.level`, squared
+LOCAL_MEAN_MM = 4.0
+CANDIDATES = 6  # labels that one voxel keeps count of
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """All that depends on an atlas alone."""
+
+    image: Volume
+    labels: Volume
+    template_to_atlas: Transform
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    labels: Volume
+    brain_mask: Volume
+
+
+def _brain(anatomy: Anatomy) -> Volume:
+    """The corrected scan within its cavity, on one scale for all scanners: 0 is CSF, 1 grey and 2 white matter."""
+    image = resample(anatomy.corrected, anatomy.icv_mask.grid, order=0)
+    grey, white = (np.median(image.data[tissue.data > 0.9]) for tissue in (anatomy.gm, anatomy.wm))
+    fluid = np.percentile(image.data[(anatomy.csf.data > 0.5) & (image.data > 0)], 10)
+    level = np.clip(to_level(image.data, np.array([fluid, grey, white])), 0, 2.3)
+    return image.with_data(level * anatomy.icv_mask.data)
+
+
+def prepare_atlas(t1w: Volume, labels: Volume, registration: str = "native", bias: str = "polynomial") -> Atlas:
+    anatomy = measure_anatomy(t1w, registration, bias)
+    image = _brain(anatomy)
+    return Atlas(image, resample(labels, image.grid, order=0), anatomy.template_to_scan)
+
+
+@parallel_kernel
+def _vote(
+    labels: np.ndarray,
+    differences: np.ndarray,
+    inside: np.ndarray,
+    power: float,
+    candidates: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    """Add each voxel's vote to its label's count. A new label takes the place of the weakest, if it outweighs it."""
+    for i in prange(labels.shape[0]):
+        for j in range(labels.shape[1]):
+            for k in range(labels.shape[2]):
+                if not inside[i, j, k]:
+                    continue
+                label, weakest = labels[i, j, k], 0
+                weight = np.float32(1) / (differences[i, j, k] + np.float32(LEAST_DIFFERENCE))
+                weight = weight ** np.int32(power)
+                for slot in range(CANDIDATES):
+                    if candidates[i, j, k, slot] == label:
+                        votes[i, j, k, slot] += weight
+                        break
+                    if votes[i, j, k, slot] < votes[i, j, k, weakest]:
+                        weakest = slot
+                else:
+                    if weight > votes[i, j, k, weakest]:
+                        candidates[i, j, k, weakest], votes[i, j, k, weakest] = label, weight
+
+
+def carry(atlas: Atlas, scan: Volume, anatomy: Anatomy, registration: str) -> tuple[np.ndarray, np.ndarray]:
+    """The atlas's image and labels on the scan's grid. The way through the template is the starting point."""
+    start = anatomy.scan_to_template.followed_by(atlas.template_to_atlas, scan.grid.with_spacing(3.0))
+    fit = deformation(registration)(scan, atlas.image, start, scan.grid.with_spacing(1.0), LEVELS, anatomy.icv_mask)
+    return resample(atlas.image, scan.grid, fit).data, resample(atlas.labels, scan.grid, fit, order=0).data
+
+
+def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The winning label at each voxel `inside`, from pairs of an image and its labels on the scan's grid."""
+    spacing, shape = scan.grid.spacing, scan.grid.shape
+    candidates, votes = np.zeros((*shape, CANDIDATES), np.int32), np.zeros((*shape, CANDIDATES), np.float32)
+    squares, differences = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    for image, labels in carried:
+        matched = image + gaussian(scan.data - image, LOCAL_MEAN_MM / spacing)  # what is left of the bias fields
+        wide_image, wide_labels = np.pad(matched, 1, "edge"), np.pad(labels.astype(np.int32), 1, "edge")
+        for shift in np.ndindex(3, 3, 3):
+            box = tuple(slice(start, start + size) for start, size in zip(shift, shape, strict=True))
+            np.square(np.subtract(scan.data, wide_image[box], out=squares), out=squares)
+            gaussian(squares, PATCH_SIGMA_MM / spacing, differences)
+            _vote(wide_labels[box], differences, inside, SIMILARITY_POWER, candidates, votes)
+    return np.take_along_axis(candidates, votes.argmax(axis=-1)[..., None], axis=-1)[..., 0]
+
+
+def fuse(anatomy: Anatomy, atlases: Iterable[Atlas], registration: str = "native") -> Fusion:
+    """Labels and a brain mask on the grid of `anatomy.labels`. One atlas is in memory at a time."""
+    scan = _brain(anatomy)
+    labels = vote(scan, anatomy.icv_mask.data, (carry(atlas, scan, anatomy, registration) for atlas in atlases))
+    return Fusion(scan.with_data(labels), scan.with_data(ndimage.binary_fill_holes(labels != 0)))

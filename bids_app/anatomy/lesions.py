@@ -1,0 +1,58 @@
+"""Dark white matter around the ventricles, which is common in old age and looks like the caudate beside it.
+
+Left alone, it pulls the template's caudate over itself. So the ventricles are fitted first, blind to the contrast around
+them. Grey patches that then lie well within the template's white matter are painted white for all later steps.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from bids_app.imaging.filters import smooth
+from bids_app.imaging.resample import resample
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Grid, Volume, bounding_box
+from bids_app.templates.builtin import DEEP_CORNERS, Template
+from bids_app.templates.structures import both_sides, labels_of
+
+VENTRICLE, WHITE = both_sides("lateral_ventricle"), both_sides("cerebral_white_matter")
+FLUID_LEVEL, LESION_LEVEL = 0.5, 1.65  # lesions lie between these, on the scale of `Tissues.level`
+BLIND_MM = (8.0, 12.0)  # from the ventricles: contrast is hidden up to the first, and whole from the second
+CORE_SIGMA_MM, CORE_SHARE = 1.3, 0.85  # a lesion is a patch that this much blur leaves this solid
+GROWTH_SIGMA_MM = 2.0
+
+
+def connected_ventricle(level: np.ndarray, carried: np.ndarray) -> np.ndarray:
+    """The lateral ventricles to their edge: all CSF that joins them where the `carried` labels have no fluid or cortex."""
+    ventricle = np.isin(carried, VENTRICLE)
+    fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(carried, WHITE + both_sides("caudate")))
+    return ndimage.binary_propagation(fluid & ventricle, mask=fluid)
+
+
+def blind_around_ventricles(level: Volume, to_template: Transform, template: Template) -> Volume:
+    """`level`, with grey matter as bright as white near the lateral ventricles."""
+    ventricle = connected_ventricle(level.data, resample(template.labels, level.grid, to_template, order=0).data)
+    if not ventricle.any():
+        return level
+    box = bounding_box(ventricle, np.ceil(BLIND_MM[1] / level.grid.spacing))
+    distance = ndimage.distance_transform_edt(~ventricle[box], level.grid.spacing)
+    data = level.data.copy()
+    data[box] += np.interp(distance, BLIND_MM, (1, 0)) * (np.clip(2 * data[box], 0, 2) - data[box])
+    return level.with_data(data)
+
+
+def without_lesions(level: Volume, scan_to_template: Transform, template: Template) -> Volume:
+    """`level` with its lesions painted white."""
+    box = level.grid.box_around(
+        Transform(np.linalg.inv(scan_to_template.matrix))(Grid.around(DEEP_CORNERS, 1.0).corners)
+    )
+    part = level.crop(box)
+    labels, territory = (
+        resample(m, part.grid, scan_to_template, order=0).data for m in (template.labels, template.territories)
+    )
+    dark = (part.data > FLUID_LEVEL) & (part.data < LESION_LEVEL)
+    suspect = dark & np.isin(labels, WHITE) & np.isin(territory, labels_of("white"))
+    core = smooth(part.with_data(suspect), CORE_SIGMA_MM).data > CORE_SHARE
+    lesion = suspect & (smooth(part.with_data(core), GROWTH_SIGMA_MM).data > 0.01)
+    data = level.data.copy()
+    data[box][lesion] = 2
+    return level.with_data(data)
