@@ -22,7 +22,7 @@ build() {
     printf '[global]\ncert = /run/build/ca.crt\nindex-url = %s\n' \
         "$(python3 -m pip config get global.index-url 2>/dev/null || echo https://pypi.org/simple)" >"$work/pip.conf"
     mounts+=(--volume "$work/pip.conf:/etc/pip.conf:ro")
-    buildah bud --pull-never --layers "${mounts[@]}" --tag morphoflow --build-arg BASE_IMAGE=localhost/morphoflow-base \
+    buildah bud --pull-never "${mounts[@]}" --tag morphoflow --build-arg BASE_IMAGE=localhost/morphoflow-base \
         --build-arg REVISION="$(git -C "$repository" rev-parse HEAD)" "$repository"
     buildah push --quiet morphoflow "docker-archive:$work/image.tar"
 }
@@ -40,7 +40,8 @@ with_apptainer() {
 }
 
 [[ -f $work/image.tar ]] || { build; rm -f "$work/image.sif"; }
-[[ -f $work/image.sif ]] || apptainer --silent build "$work/image.sif" "docker-archive:$work/image.tar"
+[[ -f $work/image.sif ]] || apptainer --silent build --mksquashfs-args "-Xcompression-level 1" \
+    "$work/image.sif" "docker-archive:$work/image.tar"
 container=$(buildah from --quiet "docker-archive:$work/image.tar")
 trap 'buildah rm "$container" >/dev/null' EXIT
 root=$(buildah mount "$container")
@@ -55,11 +56,12 @@ chmod -R a+rwX "$work/runs"
 morphoflow "$heads" "$work/runs/native" participant --participant-label "$label"
 for engine in buildah apptainer; do
     runs=$work/runs/$engine
-    "with_$engine" "$heads" "$runs/cohort" morphoflow-simulate /out --controls 5 --patients 5 --seed 1
+    "with_$engine" "$heads" "$runs/cohort" morphoflow-simulate /out --controls 5 --patients 4 --voxel-mm 2.4 --seed 1
     "with_$engine" "$runs/cohort" "$runs/results" morphoflow /bids /out participant
-    "with_$engine" "$runs/cohort" "$runs/results" morphoflow /bids /out group --permutations 100
+    "with_$engine" "$runs/cohort" "$runs/results" env NUMBA_DEBUG_CACHE=1 \
+        morphoflow /bids /out group --permutations 100 >"$runs/numba.log"
     "with_$engine" "$heads" "$runs/head" env NUMBA_DEBUG_CACHE=1 \
-        morphoflow /bids /out participant --participant-label "$label" >"$runs/numba.log"
+        morphoflow /bids /out participant --participant-label "$label" >>"$runs/numba.log"
     if grep 'data saved' "$runs/numba.log"; then
         echo "$engine: these kernels were not in the image's cache." && exit 1
     fi

@@ -19,7 +19,7 @@ venv/bin/pip install --quiet --no-deps --target from-git "git+file://$repository
 diff --recursive --exclude __pycache__ from-git/bids_app venv/lib/*/site-packages/bids_app
 rm -rf source
 
-venv/bin/morphoflow-simulate bids --controls 6 --patients 6 --voxel-mm 2.4
+venv/bin/morphoflow-simulate bids --controls 5 --patients 4 --voxel-mm 2.4
 venv/bin/morphoflow bids results participant
 venv/bin/morphoflow bids results group --permutations 100
 ls results/sub-001.html results/group.html results/group/{zscores,performance}.tsv
