@@ -22,9 +22,9 @@ from bids_app.imaging.volume import Volume
 from bids_app.registration.diffeomorphic import Level
 from bids_app.registration.pairwise import deformation
 
-LEVELS = (Level(3.0, 15), Level(2.0, 20), Level(1.0, 10))
-PATCH_SIGMA_MM = 1.5
-SIMILARITY_POWER = 3.0  # a vote weighs the patches' mean squared difference to minus this power
+LEVELS = (Level(4.0, 15), Level(2.0, 25, 1.5, 0.5), Level(1.0, 12, 2.0, 0.5, step=0.6))
+PATCH_SIGMA_MM = 1.25
+SIMILARITY_POWER = 2.0  # a vote weighs the patches' mean squared difference to minus this power
 LEAST_DIFFERENCE = 0.005  # on the scale of `Tissues.level`, squared
 LOCAL_MEAN_MM = 4.0
 CANDIDATES = 6  # labels that one voxel keeps count of
@@ -63,9 +63,8 @@ def prepare_atlas(t1w: Volume, labels: Volume, registration: str = "native", bia
 @parallel_kernel
 def _vote(
     labels: np.ndarray,
-    differences: np.ndarray,
+    weights: np.ndarray,
     inside: np.ndarray,
-    power: float,
     candidates: np.ndarray,
     votes: np.ndarray,
 ) -> None:
@@ -76,8 +75,7 @@ def _vote(
                 if not inside[i, j, k]:
                     continue
                 label, weakest = labels[i, j, k], 0
-                weight = np.float32(1) / (differences[i, j, k] + np.float32(LEAST_DIFFERENCE))
-                weight = weight ** np.int32(power)
+                weight = weights[i, j, k]
                 for slot in range(CANDIDATES):
                     if candidates[i, j, k, slot] == label:
                         votes[i, j, k, slot] += weight
@@ -108,7 +106,9 @@ def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, n
             box = tuple(slice(start, start + size) for start, size in zip(shift, shape, strict=True))
             np.square(np.subtract(scan.data, wide_image[box], out=squares), out=squares)
             gaussian(squares, PATCH_SIGMA_MM / spacing, differences)
-            _vote(wide_labels[box], differences, inside, SIMILARITY_POWER, candidates, votes)
+            differences += LEAST_DIFFERENCE
+            weights = np.power(differences, -SIMILARITY_POWER, out=squares)
+            _vote(wide_labels[box], weights, inside, candidates, votes)
     return np.take_along_axis(candidates, votes.argmax(axis=-1)[..., None], axis=-1)[..., 0]
 
 
