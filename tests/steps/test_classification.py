@@ -49,7 +49,7 @@ def without(cohort, rows, kind, source="morphoflow"):
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
-    cohort = make_cohort(SIZES, effect=3, sites=3, scans=2)
+    cohort = make_cohort(SIZES, seed=2, effect=3, sites=3, scans=2)
     run_classification(cohort, settings(folder, features=("hippocampus", "selection"), cv=("repeated", "site")))
     return folder
 
@@ -141,6 +141,12 @@ def test_a_small_group_is_skipped_and_leaves_no_stale_result(tmp_path):
     assert any("Skipped FTD:CN: FTD has 3 people" in note for note in found.notes)
     assert not run_classification(make_cohort({"CN": 8, "AD": 2}), settings(tmp_path)).results
     assert not [path for path in (tmp_path / "group").rglob("*") if path.is_file()]
+
+
+def test_a_contrast_too_large_for_the_memory_is_skipped_with_what_it_needs(tmp_path):
+    found = run_classification(make_cohort({"CN": 2000, "AD": 2000}, flow=False), settings(tmp_path, mem_mb=800))
+    assert not found.results
+    assert any("4000 people need --mem-mb" in note for note in found.notes)
 
 
 def test_modalities_and_sources_share_their_people(tmp_path):

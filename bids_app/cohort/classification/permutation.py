@@ -98,7 +98,8 @@ def weight_significance(problem: Problem, modality: str, permutations: int, seed
         counts.append(correction.spread(count * (correction.scales > 0)))
     count = np.concatenate(counts)
     exceeded = len(coefficients) - np.searchsorted(np.sort(largest[1:]), np.concatenate(sizes))
-    return Significance(*(np.where(count > 0, hits / len(coefficients), np.nan) for hits in (count, exceeded)))
+    tested = (count > 0) & (permutations > 0)
+    return Significance(*(np.where(tested, hits / len(coefficients), np.nan) for hits in (count, exceeded)))
 
 
 def _blind(training: Training) -> Training:
@@ -136,11 +137,11 @@ def _test_scores(gram: np.ndarray, test: np.ndarray, signs: np.ndarray) -> np.nd
 
 
 def _sequential_p(reached: np.ndarray) -> float:
-    """From whether each permutation, in turn, did as well as the real labels."""
+    """From whether each permutation, in turn, did as well as the real labels. NaN if there was none."""
     hits = np.flatnonzero(reached)
     if len(hits) >= ENOUGH_EXCEEDANCES:
         return ENOUGH_EXCEEDANCES / float(hits[ENOUGH_EXCEEDANCES - 1] + 1)
-    return (len(hits) + 1) / (len(reached) + 1)
+    return (len(hits) + 1) / (len(reached) + 1) if len(reached) else np.nan
 
 
 @kernel

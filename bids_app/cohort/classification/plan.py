@@ -1,6 +1,6 @@
 """Which feature sets meet which designs and folds, and what has to be skipped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,8 @@ MAX_LOST_TO_FLOW = 0.2  # if a larger share has no flow, grey matter is also cla
 SMALL_GROUP = 10
 MAX_PEOPLE = 10_000  # in one contrast: time and memory grow with the square of the number
 WORKER_MB = 300  # a process with its libraries and a few images
-MIN_MEM_MB = 500  # nothing runs in less, whatever is asked
+PERMUTATION_BYTES = 20  # for each person: a label, and a coefficient in two precisions
+MIN_MEM_MB = 700  # nothing runs in less, whatever is asked
 
 
 @dataclass(eq=False)
@@ -34,13 +35,16 @@ def drop_small(signs: dict[Contrast, np.ndarray], notes: list[str], what: str = 
 
 
 def drop_large(
-    signs: dict[Contrast, np.ndarray], notes: list[str], channels: int, permutations: int, mem_mb: int
+    signs: dict[Contrast, np.ndarray],
+    notes: list[str],
+    needs_mb: Callable[[np.ndarray], int],
+    mem_mb: int,
+    used_mb: int,
 ) -> dict[Contrast, np.ndarray]:
     """The contrasts that one worker has the memory for. The reason for each other is added to `notes`."""
     kept = {}
     for contrast, own in signs.items():
-        people = int(np.count_nonzero(own))
-        needed = task_megabytes(people, channels, permutations)
+        people, needed = np.count_nonzero(own), used_mb + needs_mb(own)
         if people > MAX_PEOPLE:
             notes.append(f"Skipped {contrast.name}: its {people} people are over the limit of {MAX_PEOPLE}.")
         elif needed > max(mem_mb, MIN_MEM_MB):
@@ -50,10 +54,11 @@ def drop_large(
     return kept
 
 
-def task_megabytes(people: int, channels: int, permutations: int) -> int:
-    """The least that a worker needs: a Gram matrix for each fold of the test against chance, or the permutations."""
-    matrices = (FOLDS * (channels + (channels > 1)) + 1) * 8 * people**2
-    return WORKER_MB + max(matrices, 20 * permutations * people) // 2**20
+def task_megabytes(signs: np.ndarray, has_flow: bool, permutations: int) -> int:
+    """The least that a worker needs: the Gram matrices of the test against chance, or the coefficients of a p-map."""
+    people, machines = int(np.count_nonzero(signs)), 4 if has_flow else 1
+    matrices = (FOLDS * machines + 1) * 8 * people**2
+    return WORKER_MB + max(matrices, PERMUTATION_BYTES * permutations * people) // 2**20
 
 
 def make_plan(

@@ -43,21 +43,16 @@ def classify_cohort(contrasts: Sequence[Contrast], cohort: Cohort, settings: Set
     folder, sample = settings.output_dir / "group", shared_sample(cohort)
     cohort = keeping_flow(cohort, usual_protocol(cohort, sample.rows))
     rows, people, flow = sample.rows, describe_people(cohort, sample.rows), flow_protocols(cohort)[sample.rows] != ""
-    notes = _check_people(sample, people, settings)
-    notes += list_unclassified(folder, cohort, sample, contrasts, flow)
+    notes = [*_check_people(sample, people, settings), *list_unclassified(folder, cohort, sample, contrasts, flow)]
+    needs_mb = partial(task_megabytes, has_flow=bool(flow.any()), permutations=settings.permutations)
     signs = drop_small({contrast: contrast.signs(cohort, rows) for contrast in contrasts}, notes)
-    channels = 3 if flow.any() else 1
-    signs = drop_large(signs, notes, channels, settings.permutations, settings.mem_mb - PARENT_MB)
+    signs = drop_large(signs, notes, needs_mb, settings.mem_mb, PARENT_MB)
     if not signs:
         return Classification(notes=tuple(notes))
 
-    names = settings.features or FEATURE_SETS
-    sets = list(tabular_sets(cohort, rows, sample.sources, names, settings.output_dir))
-    voxel_names = [name for name in VOXEL_SETS if name in names and OWN in sample.sources]
-    _check_features({*voxel_names, *(features.name for features in sets)}, settings)
-    largest = max(int(np.count_nonzero(own)) for own in signs.values())
     with ExitStack() as stack:
-        run, batch_mb = _runner(stack, settings, task_megabytes(largest, channels, settings.permutations))
+        run, batch_mb = _runner(stack, settings, max(map(needs_mb, signs.values())))
+        sets, voxel_names = _table_sets(cohort, sample, settings)
         images = space = None
         if voxel_names:
             scratch = stack.enter_context(scratch_folder(settings.output_dir, "group"))
@@ -68,11 +63,10 @@ def classify_cohort(contrasts: Sequence[Contrast], cohort: Cohort, settings: Set
         sets.append(baseline_features(sample.sources[0], people))
 
         plan = make_plan(sets, signs, flow, people, list(dict.fromkeys(settings.cv)), settings.seed)
-        trials = (
-            list(_with_training_templates(plan.trials, images)) if images and space and space.study else plan.trials
-        )
+        if images and settings.space == "study":
+            plan.trials = list(_with_training_templates(plan.trials, images))
         analysis = Analysis(people, rows, run, settings.permutations, settings.seed, settings.prevalence, batch_mb)
-        results, multiclass = analysis.evaluate(trials)
+        results, multiclass = analysis.evaluate(plan.trials)
         maps = save_finals(analysis.fit(plan.jobs), results, space, cohort, settings)
 
     found = Classification(tuple(results), tuple(multiclass), tuple(compare(results)), maps, (*notes, *plan.notes))
@@ -94,13 +88,19 @@ def _check_people(sample: Sample, people: People, settings: Settings) -> list[st
     return notes
 
 
-def _check_features(possible: set[str], settings: Settings) -> None:
+def _table_sets(cohort: Cohort, sample: Sample, settings: Settings) -> tuple[list[FeatureSet], list[str]]:
+    """The sets that need no image, and the names of those that do. By default, all that the data allow."""
+    names = settings.features or FEATURE_SETS
+    sets = list(tabular_sets(cohort, sample.rows, sample.sources, names, settings.output_dir))
+    voxel_names = [name for name in VOXEL_SETS if name in names and OWN in sample.sources]
+    possible = {*voxel_names, *(features.name for features in sets)}
     if lacking := [name for name in settings.features if name not in possible]:
         raise UsageError(
             f"These data do not allow --features {' '.join(lacking)}. `voxel` and `vbm` need participant results, "
             "`measures` needs --measures, and the rest need their volumes and a head size. Leave the option out to get "
             "all that they allow."
         )
+    return sets, voxel_names
 
 
 def _runner(stack: ExitStack, settings: Settings, least_mb: int) -> tuple[Run, int]:

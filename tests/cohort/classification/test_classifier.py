@@ -174,6 +174,14 @@ def test_probabilities_are_those_of_equal_priors_whatever_the_group_sizes(featur
     assert np.abs(probability - bayes).mean() < 0.04
 
 
+def test_vbm_copes_with_blocks_in_which_nothing_is_selected():
+    matrix = values(3000, dtype=np.float32)
+    matrix[:, :2000] = 0
+    own = problem(matrix, VBM, people_at(np.arange(PEOPLE) // 8), min_support=0.2)
+    (fold,) = make_folds("holdout", CLASSES, own.people, seed=0)
+    assert roc_auc_score(CLASSES[fold.test], cross_validate(own, [fold])["gm"]) > 0.9
+
+
 def test_constant_features_give_even_odds():
     own = problem(np.ones((PEOPLE, 3)), SCHMITTER)
     assert np.all(cross_validate(own, make_folds("holdout", CLASSES, own.people, seed=0))["gm"] == 0.5)

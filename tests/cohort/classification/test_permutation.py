@@ -36,6 +36,13 @@ def test_a_clear_effect_gets_the_smallest_p_that_the_permutations_allow():
     assert chance_p(problem, folds, 199, seed=0) == {"gm": 1 / 200}
 
 
+def test_no_permutations_give_no_p():
+    problem = changed_voxels(BRON)
+    folds = make_folds("holdout", (problem.signs > 0).astype(int), problem.people, seed=0)
+    assert np.isnan(chance_p(problem, folds, 0, seed=0)["gm"])
+    assert np.isnan(weight_significance(problem, "gm", 0, seed=0).p).all()
+
+
 @pytest.mark.parametrize(("sizes", "scans"), [({"CN": 14, "AD": 14}, 2), ({"CN": 20, "AD": 8}, 1)])
 def test_null_cohorts_score_at_chance(sizes, scans):
     schemes = ["loo", "repeated", "holdout", "site"]
