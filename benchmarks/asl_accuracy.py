@@ -39,7 +39,7 @@ OFFSETS = 8
 
 def run(root, out):
     command = [Path(sys.executable).with_name("morphoflow"), root, out, "participant", "--no-report", "--nprocs", "1"]
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run(command, check=True, stdout=sys.stderr)
 
 
 def perf(root, name):

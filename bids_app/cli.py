@@ -4,10 +4,11 @@ import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from bids_app import __version__, options
 from bids_app.errors import UsageError
+from bids_app.running.arguments import Parser
 from bids_app.running.logs import exit_status
 from bids_app.running.resources import limit_threads, tune_memory
 from bids_app.settings import Settings
@@ -22,13 +23,6 @@ class UnknownLevelError(UsageError):
 
 class MixedInvocationError(UsageError):
     exit_code = 19
-
-
-class Parser(argparse.ArgumentParser):
-    """Raises our own error, since the execution specification reserves argparse's exit code 2."""
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See {self.prog} --help.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
 """The deep structures: the template's labels are blurred priors, and the scan's own intensities draw the edges.
 
 A voxel holds one class, with Gaussian intensity, or a mixture of two, with any intensity between theirs. Its share of
-each class is the posterior mean, so volumes count partial voxels. Intensities are `Tissues.level`: 0 CSF, 1 grey, 2 white.
+each class is the posterior mean, so volumes count partial voxels. Intensities are on the scale of `Tissues.level`.
 """
 
 from dataclasses import dataclass, replace

@@ -1,7 +1,7 @@
 """Multi-atlas labels (Bron 2014, "Common Template Space"), fused by local similarity.
 
-Each atlas is registered to the scan. It then votes at each voxel with the labels of its 27 nearest voxels, each weighted
-by how much the patch around it looks like the scan's (Coupé 2011).
+Each atlas is registered to the scan. It then votes at each voxel with the labels of its 27 nearest voxels, each
+weighted by how much the patch around it looks like the scan's (Coupé 2011).
 """
 
 from collections.abc import Iterable

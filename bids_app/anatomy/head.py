@@ -68,7 +68,7 @@ def repair(t1w: Volume) -> Volume:
 
 
 def _likely_centres(coarse: Volume) -> list[np.ndarray]:
-    """The centre of mass suits a stripped scan; the crown, one with a long neck; the grid, one with a noisy background."""
+    """The centre of mass suits a stripped scan; the crown, one with a long neck; the grid, one with noisy air."""
     points = apply_matrix(coarse.affine, np.argwhere(_foreground(coarse.data)))
     crown = np.percentile(points[:, 2], 99.8)
     skull = points[points[:, 2] > crown - CENTRE_BELOW_CROWN_MM].mean(axis=0)

@@ -1,7 +1,7 @@
 """Dark white matter around the ventricles, which is common in old age and looks like the caudate beside it.
 
-Left alone, it pulls the template's caudate over itself. So the ventricles are fitted first, blind to the contrast around
-them. Grey patches that then lie well within the template's white matter are painted white for all later steps.
+Left alone, it pulls the template's caudate over itself. So the ventricles are fitted first, blind to the contrast
+around them. Grey patches that then lie well within the template's white matter are painted white for all later steps.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ GROWTH_SIGMA_MM = 2.0
 
 
 def connected_ventricle(level: np.ndarray, carried: np.ndarray) -> np.ndarray:
-    """The lateral ventricles to their edge: all CSF that joins them where the `carried` labels have no fluid or cortex."""
+    """The lateral ventricles to their edge: all CSF that joins them within the `carried` white matter."""
     ventricle = np.isin(carried, VENTRICLE)
     fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(carried, WHITE + both_sides("caudate")))
     return ndimage.binary_propagation(fluid & ventricle, mask=fluid)

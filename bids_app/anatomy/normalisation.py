@@ -87,7 +87,7 @@ def fit_ventricles(level: Volume, cavity: Volume, rough: Fit, template: Template
 def fit_brain(
     level: Volume, cavity: Volume, start: Transform, template: Template, engine: str
 ) -> tuple[Fit, Transform]:
-    """The fit of the whole brain, as it is saved; and a finer one, from the scan, that holds for the deep structures."""
+    """The fit of the whole brain, as it is saved; and a finer one, from the scan, for the deep structures."""
     fixed, moving, from_template = _held(level), _as_levels(template), np.linalg.inv(start.matrix)
     whole = deformation(engine)(fixed, moving, start, _carried(BRAIN_CORNERS, from_template), BRAIN_LEVELS, cavity)
     deep = register_diffeomorphic(fixed, moving, whole, _carried(DEEP_CORNERS, from_template), DEEP_LEVELS)

@@ -26,7 +26,7 @@ LEAST_COVERAGE, WHOLE_COVERAGE = 0.9, 0.97
 FIT_FAILS, FIT_WARNS = 0.6, 0.75
 LEAST_CNR, MOST_ARTEFACT, MOST_BIAS = 2.0, 0.25, 3.0
 # (fail below, warn below, warn above, fail above); the warning limits are wide enough for severe dementia.
-PLAUSIBLE_ICV_ML = (650, 950, 2150, 2700)
+PLAUSIBLE_ICV_ML = (650.0, 950.0, 2150.0, 2700.0)
 PLAUSIBLE_PERCENT = {
     "total_gm": ("Grey matter", (20, 30, 60, 70)),
     "total_wm": ("White matter", (12, 22, 46, 58)),
@@ -142,7 +142,7 @@ def judge(
         elif not low <= value <= high:
             warnings.append(f"{sentence.format(value)}, which is very unusual. Check the outlines.")
     cautions = {
-        f"Voxels of {voxel_mm:.1f} mm are too coarse to measure volumes; the limit is {COARSEST_VOXEL_MM} mm.": too_coarse,
+        f"Voxels of {voxel_mm:.1f} mm are too coarse for volumes; the limit is {COARSEST_VOXEL_MM} mm.": too_coarse,
         "The scan is skull-stripped, so its intracranial volume is an estimate.": head.skull_stripped,
         f"The scan cuts off part of the brain, so {len(cut)} volumes are not given.": bool(cut),
         "Grey and white matter are hard to tell apart: the scan is noisy or blurred.": metrics["CNR"] < LEAST_CNR,

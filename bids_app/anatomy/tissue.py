@@ -1,4 +1,4 @@
-"""Tissue classification without the template: five Gaussian classes, a Potts prior, variational EM (Schmitter 2015, A.2.4).
+"""Tissue without the template: five Gaussian classes, a Potts prior, variational EM (Schmitter 2015, A.2.4).
 
 The classes are CSF, CSF mixed with grey matter, grey matter, grey mixed with white matter, and white matter. A mixed
 class keeps its mean midway between its neighbours', and its voxels are split between them by their intensity.
@@ -66,7 +66,7 @@ def _maximise(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _sweep(
     bins: np.ndarray, densities: np.ndarray, coupling: np.ndarray, colour: int, shares: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Update the voxels of one colour of a checkerboard, whose neighbours all have the other, so order does not matter."""
+    """Update one colour of a checkerboard. All neighbours have the other, so the order does not matter."""
     for i in prange(1, bins.shape[0] - 1):
         odds = np.empty(CLASSES, np.float32)
         for j in range(1, bins.shape[1] - 1):
@@ -125,8 +125,8 @@ def classify_tissue(image: Volume, mask: np.ndarray, fluid: float) -> Tissues:
     csf, wm = mask.astype(np.float32), np.zeros(mask.shape, np.float32)
     csf[measured] = q[:, 0] + q[:, 1] * np.clip(1 - at, 0, 1)
     wm[measured] = q[:, 4] + q[:, 3] * np.clip(at - 1, 0, 1)
-    maps = (image.with_data(data) for data in (csf, np.maximum(mask - csf - wm, 0), wm, level))
-    return Tissues(*maps, means, deviations[::2] * width)
+    gm, on_grid = np.maximum(mask - csf - wm, 0), image.with_data
+    return Tissues(on_grid(csf), on_grid(gm), on_grid(wm), on_grid(level), means, deviations[::2] * width)
 
 
 def to_level(values: np.ndarray, means: np.ndarray) -> np.ndarray:

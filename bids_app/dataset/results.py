@@ -58,7 +58,7 @@ class ResultWriter:
 
     def verdict(self, quality: Quality, details: Mapping[str, Any]) -> None:
         """Set the content of the QC file: the verdict, then the metrics, then `details`."""
-        quality = Quality(quality.failures, quality.warnings + self.header.doubts, quality.metrics)
+        quality = quality.with_warnings(self.header.doubts)
         self.qc = {"Status": quality.status, "Reasons": quality.reasons, **quality.metrics, **details}
 
     def wait(self) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Separable smoothing, and the morphology that follows from it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import prange
@@ -32,7 +33,7 @@ def _convolve(data: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, 
     width, pad = nz * channels, (len(wz) - 1) * channels
     planes, rows = data.reshape(nx, ny * width), out.reshape(nx, ny, width)
     for index in prange(nx):
-        i = np.int64(index)
+        i: Any = np.int64(index)  # the loop's own is unsigned
         flat, row = np.empty(ny * width, np.float32), np.empty(width + 2 * pad, np.float32)
         _scale(flat, planes[i], wx[0])
         for tap in range(1, len(wx)):

@@ -15,7 +15,7 @@ def bracket(position: float, size: int) -> tuple[np.uint64, np.uint64, np.float3
     held = min(max(ZERO, np.float32(position)), np.float32(size - 1))
     low = np.int32(held)
     # Unsigned indices spare Numba's test for negative ones.
-    return np.uint64(low), np.uint64(min(low + 1, size - 1)), held - np.float32(low)
+    return np.uint64(low), np.uint64(np.minimum(low + 1, size - 1)), held - np.float32(low)
 
 
 @inline

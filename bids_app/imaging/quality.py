@@ -22,3 +22,6 @@ class Quality:
     @property
     def reasons(self) -> tuple[str, ...]:
         return self.failures + self.warnings
+
+    def with_warnings(self, more: tuple[str, ...]) -> "Quality":
+        return Quality(self.failures, self.warnings + more, self.metrics)

@@ -13,7 +13,7 @@ SLAB_VOXELS = 1_000_000  # bounds the memory that coordinates take
 def resample(
     volume: Volume, grid: Grid, transform: Transform | None = None, order: int = 1, fill: float | None = 0.0
 ) -> Volume:
-    """`volume` on `grid`. `transform` maps points of the grid's space to the volume's; see `interpolate` for the rest."""
+    """`volume` on `grid`. `transform` maps points of the grid's space to the volume's; see also `interpolate`."""
     to_voxels = (transform or Transform()).then(np.linalg.inv(volume.affine))
     data = np.ascontiguousarray(volume.data, np.float32 if order else None)
     out = np.empty(grid.shape + data.shape[3:], data.dtype)

@@ -93,7 +93,7 @@ def _determinants(points: np.ndarray, out: np.ndarray) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """`p -> matrix @ p + displacement(p)`. The displacement (x, y, z, 3), in mm, keeps its edge value beyond its grid."""
+    """`p -> matrix @ p + displacement(p)`. The displacement (x, y, z, 3), in mm, keeps its edge value outside."""
 
     matrix: np.ndarray = field(default_factory=lambda: np.eye(4))
     displacement: Volume | None = None

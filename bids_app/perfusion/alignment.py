@@ -1,6 +1,6 @@
 """Registration of an ASL scan to the anatomy, by mutual information."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from bids_app.imaging.filters import smooth, smooth_within
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume, apply_matrix
+from bids_app.imaging.volume import Volume, apply_matrix, scaling
 from bids_app.perfusion.masks import head_mask, widened
 from bids_app.registration.linear import Model, pose_starts, register_linear
 
@@ -18,6 +18,8 @@ SEARCH_LEVELS_MM = (8.0, 4.0)
 START_DEGREES = 20.0
 START_HEIGHTS_MM = (0.0, 25.0)  # of the scan's centre above the brain's: a thin slab usually leaves out the base
 WHITE_TO_GREY_FLOW = 0.35
+SURE_SCORE = 0.3  # real scans with a mirrored header scored up to 0.25
+MIRROR_GAIN = 0.1
 SHADING_MM = 20.0  # the Gaussian SD of what counts as shading
 VOXEL_BLUR = 0.5  # the Gaussian SD, in voxels, of averaging over a voxel and then interpolating between voxels
 # The perfusion image's fit is kept if the share of its variance that the tissues leave unexplained is
@@ -45,7 +47,8 @@ class Head:
 class Alignment:
     matrix: np.ndarray  # maps points of the ASL scan to the head's space
     score: float  # the correlation, within the brain, of the perfusion image with the flow that the tissues predict
-    overlap: float  # of the brain in the field of view, the share that lies on signal
+    overlap: float  # of the grey and white matter in the field of view, the share that lies on signal
+    mirrored: bool = False  # the scan fits far better back to front, or upside down
 
 
 def align_contrasts(fixed: Volume, moving: Volume, start: np.ndarray) -> np.ndarray:
@@ -62,29 +65,45 @@ def align_to_head(reference: Volume, perfusion: Volume, head: Head) -> Alignment
 
     The headers are only one start among many. The fit is rigid, or with three scalings to the template.
     """
-    model: Model = "scaled" if head.is_template else "rigid"
-    inside = head.gm.data + head.wm.data + head.csf.data
-    brain, expected, cavity = (
-        coarsen(head.t1w.with_data(data), WORKING_SPACING_MM)
-        for data in (head.t1w.data * inside, head.gm.data + WHITE_TO_GREY_FLOW * head.wm.data, inside)
-    )
-    signal = head_mask(reference)
-    mask = widened(signal, reference.grid.spacing, MARGIN_MM)
-    targets = _centre(cavity.data > 0.5, cavity.affine) + np.outer(START_HEIGHTS_MM, (0, 0, 1))
-    starts = [np.eye(4), *pose_starts(_centre(signal, reference.affine), targets, START_DEGREES)]
-    reference, perfusion = _flattened(reference, signal), _flattened(perfusion, signal)
-    by_reference = register_linear(reference, brain, model, mask, starts, SEARCH_LEVELS_MM).matrix
-    expected = smooth(_flattened(expected, cavity.data > 0.5), VOXEL_BLUR * float(perfusion.grid.spacing.min()))
-    by_perfusion = register_linear(perfusion, expected, model, mask, [by_reference, *starts], SEARCH_LEVELS_MM).matrix
+    target = _Target(head, float(perfusion.grid.spacing.min()))
+    fit = target.fit(reference, perfusion)
+    if fit.score >= SURE_SCORE:
+        return fit
+    mirrors = (scaling(np.array(signs)) @ reference.affine for signs in ((1, -1, 1), (1, 1, -1)))
+    scores = (target.fit(Volume(reference.data, affine), Volume(perfusion.data, affine)).score for affine in mirrors)
+    return replace(fit, mirrored=any(score > fit.score + MIRROR_GAIN for score in scores))
 
-    matrices = (by_reference, by_perfusion)
-    predictions = [resample(expected, perfusion.grid, Transform(matrix)).data for matrix in matrices]
-    insides = [resample(cavity, perfusion.grid, Transform(matrix)).data > 0.5 for matrix in matrices]
-    first, second = (1 - _correlation(p, perfusion.data, insides[0] | insides[1]) ** 2 for p in predictions)
-    best = int(second < CLEARLY_BETTER * first or second < CLEAR_PERFUSION)
-    seen = signal & insides[best]
-    score = _correlation(predictions[best], perfusion.data, seen)
-    return Alignment(matrices[best], score, float(seen.sum() / max(insides[best].sum(), 1)))
+
+class _Target:
+    """The images of a head that an ASL scan with voxels of `voxel_mm` is compared with."""
+
+    def __init__(self, head: Head, voxel_mm: float) -> None:
+        t1w, gm, wm, csf = (coarsen(image, WORKING_SPACING_MM) for image in (head.t1w, head.gm, head.wm, head.csf))
+        inside = gm.data + wm.data + csf.data
+        flow = _flattened(gm.with_data(gm.data + WHITE_TO_GREY_FLOW * wm.data), inside > 0.5)
+        self._model: Model = "scaled" if head.is_template else "rigid"
+        self._brain, self._flow = t1w.with_data(t1w.data * inside), smooth(flow, VOXEL_BLUR * voxel_mm)
+        self._shares = gm.with_data(np.stack([inside, gm.data + wm.data], axis=-1))
+        self._centres = _centre(inside > 0.5, gm.affine) + np.outer(START_HEIGHTS_MM, (0, 0, 1))
+
+    def fit(self, reference: Volume, perfusion: Volume) -> Alignment:
+        signal = head_mask(reference)
+        mask = widened(signal, reference.grid.spacing, MARGIN_MM)
+        starts = [np.eye(4), *pose_starts(_centre(signal, reference.affine), self._centres, START_DEGREES)]
+        reference, perfusion = _flattened(reference, signal), _flattened(perfusion, signal)
+        first = register_linear(reference, self._brain, self._model, mask, starts, SEARCH_LEVELS_MM).matrix
+        second = register_linear(perfusion, self._flow, self._model, mask, [first, *starts], SEARCH_LEVELS_MM).matrix
+
+        flows, shares = (
+            [resample(image, perfusion.grid, Transform(matrix)).data for matrix in (first, second)]
+            for image in (self._flow, self._shares)
+        )
+        in_either = np.maximum(*shares)[..., 0] > 0.5
+        unexplained = [1 - _correlation(flow, perfusion.data, in_either) ** 2 for flow in flows]
+        best = int(unexplained[1] < max(CLEARLY_BETTER * unexplained[0], CLEAR_PERFUSION))
+        inside, tissue = np.moveaxis(shares[best] > 0.5, -1, 0)
+        score = _correlation(flows[best], perfusion.data, signal & inside)
+        return Alignment((first, second)[best], score, float((signal & tissue).sum() / max(tissue.sum(), 1)))
 
 
 def _flattened(image: Volume, mask: np.ndarray) -> Volume:

@@ -25,7 +25,7 @@ class FlowMaps:
     transit: np.ndarray | None
     fractions: Volume  # as they were used: blurred
     absolute: bool
-    excluded: int  # voxels of brain with no flow
+    excluded: int  # voxels of grey or white matter with no flow
     bounded: int
     record: dict[str, Constant]
 
@@ -63,7 +63,7 @@ def map_flow(
         transit=None if flow.transit is None else np.where(known, flow.transit, np.nan),
         fractions=blurred,
         absolute=calibration.absolute or quantified,
-        excluded=int((brain & ~known).sum()),
+        excluded=int(((fractions.data[..., :2].sum(axis=-1) > 0.5) & ~known).sum()),
         bounded=flow.bounded,
         record=record | {"TissueMapBlurFWHM": blur},
     )

@@ -63,7 +63,9 @@ def measure_perfusion(
         outliers=differences.outliers,
         acquisition=acquisition,
         constants=maps.record,
-        quality=judge(metrics, acquisition, "" if maps.absolute else calibration.why_none, head.is_template),
+        quality=judge(
+            metrics, acquisition, "" if maps.absolute else calibration.why_none, head.is_template, alignment.mirrored
+        ),
     )
 
 

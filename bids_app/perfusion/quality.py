@@ -19,18 +19,24 @@ MOST_OUTLIERS = 0.2
 LEAST_COVERAGE = 0.6
 FAILED_ALIGNMENT, DOUBTFUL_ALIGNMENT = 0.1, 0.2
 FAILED_OVERLAP, DOUBTFUL_OVERLAP = 0.6, 0.8
+MIRRORED = (
+    "The scan fits the anatomy far better back to front or upside down, so its header has the wrong orientation. "
+    "Convert it from DICOM again."
+)
 
 
-def judge(metrics: Mapping[str, float], acquisition: Acquisition, why_relative: str, is_template: bool) -> Quality:
+def judge(
+    metrics: Mapping[str, float], acquisition: Acquisition, why_relative: str, is_template: bool, mirrored: bool
+) -> Quality:
     """The verdict. `why_relative` is empty if flow is absolute."""
-    failures = tuple(_failures(metrics, acquisition, not why_relative))
+    failures = (MIRRORED,) if mirrored else tuple(_failures(metrics, acquisition, not why_relative))
     warnings = [*acquisition.cautions, *(() if failures else _warnings(metrics, not why_relative))]
     if why_relative:
         warnings.append(f"Flow is relative to grey matter, not absolute: {why_relative}.")
         metrics = {**metrics, "GreyMatterCBF": np.nan, "WhiteMatterCBF": np.nan}
     if is_template:
         warnings.append(
-            "There is no T1w scan, so the tissue maps and regions are the template's, and atrophy reads as low flow."
+            "With no usable T1w scan, the tissue maps and regions are the template's, and atrophy reads as low flow."
         )
     return Quality(failures, tuple(warnings), metrics)
 

@@ -107,7 +107,7 @@ def _compose_step(
 def _spans(active: np.ndarray) -> np.ndarray:
     """(x, y, 2): where each row's first active voxel lies, and where its last one ends."""
     ends = np.stack([active.argmax(axis=2), active.shape[2] - active[..., ::-1].argmax(axis=2)], axis=-1)
-    return (ends * active.any(axis=2)[..., None]).astype(np.uint64)
+    return (ends * active.any(axis=2, keepdims=True)).astype(np.uint64)
 
 
 def _climb(

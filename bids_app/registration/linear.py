@@ -40,7 +40,7 @@ GENERATORS = _generators()
 
 
 @inline
-def _value_and_slope(image: np.ndarray, px: float, py: float, pz: float) -> tuple[float, float, float, float]:
+def _value_and_slope(image: np.ndarray, px: float, py: float, pz: float) -> tuple:
     """The trilinear value and its derivatives by the voxel position. Beyond the image lies background."""
     if not is_inside(image.shape, px, py, pz):
         return np.float32(0), np.float32(0), np.float32(0), np.float32(0)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from bids_app import __version__
-from bids_app.cli import Parser
 from bids_app.options import path, positive_integer, whole_number
+from bids_app.running.arguments import Parser
 from bids_app.running.logs import exit_status
 from bids_app.running.resources import available_cpus, limit_threads
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -48,8 +49,8 @@ class Template:
 
 
 def _read(name: str, dtype: type) -> Volume:
-    image = nib.Nifti1Image.from_bytes(igzip.decompress(template_path(name).read_bytes()))
-    stored = np.ascontiguousarray(image.dataobj.get_unscaled()).astype(dtype, copy=False)
+    image: Any = nib.Nifti1Image.from_bytes(igzip.decompress(template_path(name).read_bytes()))
+    stored: Any = np.ascontiguousarray(image.dataobj.get_unscaled()).astype(dtype, copy=False)
     return Volume(stored * np.float32(image.dataobj.slope) if dtype is np.float32 else stored, image.affine)
 
 

@@ -120,6 +120,12 @@ def test_the_perfusion_image_is_registered_when_ringing_spoils_m0():
     assert alignment.score > DOUBTFUL_ALIGNMENT
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_mirrored_header_fails(axis):
+    series = simple_series()
+    assert "wrong orientation" in only_reason(measure(series.with_data(np.flip(series.data, axis))), "fail")
+
+
 def test_a_scan_that_is_not_of_the_brain_fails():
     ball = np.linalg.norm(np.indices(phantom.GRID.shape).T - (15, 18, 13), axis=-1).T < 12
     perfusion = measure(series_of([ball * level for level in (1000, 1000, 994, 1000, 994)], 1))
