@@ -73,7 +73,8 @@ def measure_asl(
     found, regions = quantify_asl(path, t1w.anatomy if t1w else None, m0_scale=m0_scale, asl_constants=asl_constants)
     table = pd.DataFrame(map(vars, regions.values()), pd.Index(regions, name="name"))
     cbf, gm_cbf, wm_cbf = map(_as_image, (found.cbf, found.gm_cbf, found.wm_cbf))
-    return AslResult(table, found.quality, found.absolute, cbf, gm_cbf, wm_cbf, found.att and _as_image(found.att))
+    transit_time = _as_image(found.att) if found.att else None
+    return AslResult(table, found.quality, found.absolute, cbf, gm_cbf, wm_cbf, transit_time)
 
 
 def _read(image: Nifti1Image | Path | str) -> tuple[Volume, tuple[str, ...]]:

@@ -24,6 +24,7 @@ DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3),)
 BROAD_SIGMA_MM = 10.0
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0
 BRIGHT_SHARE, DARKENED_SHARE = 0.6, 0.35  # of the median intensity of the brain
+FAT_SHARE, VALLEY_SHARE = 1.1, 0.9  # of white matter; of the surroundings
 BRIGHTEST_LEVEL = 2.1  # arteries and fat would otherwise outweigh the brain
 
 
@@ -52,12 +53,14 @@ def _without_scalp(head: Head, template: Template) -> Volume:
     """The scan at 2 mm, with what is cut off from the brain made as dark as CSF: thin scalp would pass for cortex."""
     image = levelled(coarsen(head.image, 2.0))
     height = resample(template.height, image.grid, Transform(np.linalg.inv(head.from_template)), fill=None).data
-    typical = np.median(image.data[height < -5])
-    bright = image.data > BRIGHT_SHARE * typical
+    typical, white = np.percentile(image.data[height < -5], [50, 90])
+    fat = ndimage.binary_dilation((image.data > FAT_SHARE * white) & (height > -2)) & (height > -2)
+    valley = image.data < VALLEY_SHARE * smooth(image, 3.0).data  # thin bone is not dark, only darker than its sides
+    bright = (image.data > BRIGHT_SHARE * typical) & ~fat & ~(valley & (height > -3))
     core = ndimage.binary_erosion(bright, iterations=2)
     core = ndimage.binary_dilation(core & (height < -8), iterations=8, mask=core)
     brain = ndimage.binary_dilation(core, iterations=4, mask=bright) | (height < -8)
-    edge = ndimage.binary_dilation(brain) & ~bright
+    edge = ndimage.binary_dilation(brain) & ~bright & ~fat
     return image.with_data(np.where(brain | edge, image.data, DARKENED_SHARE * typical))
 
 

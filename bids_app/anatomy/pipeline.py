@@ -11,6 +11,7 @@ from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_
 from bids_app.anatomy.result import Anatomy
 from bids_app.anatomy.tissue import classify_tissue, fluid_intensity
 from bids_app.anatomy.volumes import sum_rows
+from bids_app.imaging.jit import serial_blas
 from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import analysis_grid, load_template
 
@@ -18,6 +19,7 @@ VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never
 BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the cavity holds CSF and dura alone
 
 
+@serial_blas()
 def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "polynomial") -> Anatomy:
     """Measure a 3D scan of any orientation, whole head or skull-stripped. Raises `DataError` if it is no T1w brain."""
     template = load_template()

@@ -6,13 +6,15 @@ Here the stamp covers every module of the package that the file imports, directl
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from threadpoolctl import threadpool_limits
 
 PACKAGE_PARENT = Path(__file__).parents[2]
 PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]+) import", re.MULTILINE)
@@ -56,6 +58,13 @@ def parallel_kernel(function: Callable[..., Any]) -> Any:
     """
     only_prange = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil"), False)
     return _compile(function, parallel={**only_prange, "fusion": False, "prange": True})
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """For work that alternates kernels with small matrix products: idle BLAS threads spin, and starve Numba's."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def inline(function: Callable[..., Any]) -> Any:

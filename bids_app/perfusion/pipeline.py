@@ -3,6 +3,7 @@
 import numpy as np
 
 from bids_app.errors import DataError
+from bids_app.imaging.jit import serial_blas
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion import partial_volume
 from bids_app.perfusion.acquisition import Acquisition
@@ -20,6 +21,7 @@ from bids_app.perfusion.subtraction import subtract
 LEAST_HEAD_ML = 50.0
 
 
+@serial_blas()
 def measure_perfusion(
     series: Volume,
     acquisition: Acquisition,

@@ -10,7 +10,7 @@ from scipy.linalg import expm
 from scipy.optimize import minimize
 
 from bids_app.imaging.interpolation import as_channels, blend, bracket, interpolate, is_inside
-from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.jit import inline, parallel_kernel, serial_blas
 from bids_app.imaging.resample import blur_to, coarsen
 from bids_app.imaging.transform import product
 from bids_app.imaging.volume import Volume, apply_matrix, scaling
@@ -162,6 +162,7 @@ def pose_starts(
     return [scaling(1.0, centre) @ turn @ scaling(1.0, -fixed_centre) for centre in moving_centres for turn in turns]
 
 
+@serial_blas()
 def register_linear(
     fixed: Volume,
     moving: Volume,
