@@ -8,7 +8,9 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bids_app.anatomy.pipeline import measure_anatomy
 from tests.datasets import BIN, morphoflow
+from tests.heads import simulated
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -31,6 +33,17 @@ def restored_environment():
     """The command sets thread limits in the environment, which Numba refuses to see change once it has started."""
     with mock.patch.dict(os.environ):
         yield
+
+
+@pytest.fixture(scope="session")
+def head():
+    """A simulated 2 mm scan, with its true labels and volumes."""
+    return simulated(2.0)
+
+
+@pytest.fixture(scope="session")
+def anatomy(head):
+    return measure_anatomy(head.scan)
 
 
 @pytest.fixture(scope="session")

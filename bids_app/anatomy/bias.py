@@ -81,13 +81,13 @@ def _polynomial(image: Volume, template_to_scan: Transform, template: Template) 
 def _n4(image: Volume, template_to_scan: Transform, template: Template) -> Volume:
     import ants
 
-    coarse = coarsen(image, FIELD_MM / 2)
+    coarse = coarsen(image, FIELD_MM)
     brain = resample(template.icv, coarse.grid, template_to_scan.inverse(coarse.grid)).data > 0.5
     brain &= coarse.data > 0.05 * np.median(coarse.data[brain])
     scan, mask = (
         ants.from_numpy(data.astype(np.float32), spacing=tuple(coarse.grid.spacing)) for data in (coarse.data, brain)
     )
-    field = ants.n4_bias_field_correction(scan, mask, shrink_factor=2, return_bias_field=True).numpy()
+    field = ants.n4_bias_field_correction(scan, mask, shrink_factor=1, return_bias_field=True).numpy()
     return coarse.with_data(np.clip(field, field[brain].min(), field[brain].max()) / field[brain].mean())
 
 

@@ -15,18 +15,19 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.templates.builtin import Template
 
-LOWEST_MM, HIGHEST_MM = -0.75, 8.0  # how far the cavity may end from the template's
+LOWEST_MM, HIGHEST_MM = -1.0, 8.0  # how far the cavity may end from the template's
 RAY_SPACING_MM, RAY_STEP_MM = 4.0, 0.5
-RAY_HEIGHTS_MM = np.arange(-2.0, 14.0, RAY_STEP_MM)
-PROFILE_SIGMA_MM, SURFACE_SIGMA_MM = 6.0, 24.0  # along the surface; skulls vary locally, so only the broad trend counts
+RAY_HEIGHTS_MM = np.arange(-2.0, 16.0, RAY_STEP_MM)
+PROFILE_SIGMA_MM, SURFACE_SIGMA_MM = 8.0, 24.0  # along the surface; skulls vary locally, so only the broad trend counts
 STRIPPED_REACH_MM = 6.0
 WHITE_PERCENTILE = 85
 # Intensities below are shares of white matter's.
-GREY = 0.62
-BRIGHT_SHARE = 0.37  # of the way from CSF to grey matter: marrow and scalp are brighter than this, bone and dura not
+GREY, FAT = 0.62, 1.1
+FAT_GAP_MM = 1.5
+BRIGHT_SHARE = 0.48  # of the way from CSF to grey matter: marrow and scalp are brighter than this, bone and dura not
 RISE, RISE_AREA_MM = 0.04, 0.05
 BRAIN_LIKE = 0.55  # a ray that is never darker than this runs down the brainstem or along a sinus
-HIDDEN_BONE_MM = 2.5  # the mean depth of dura and bone that blur makes look like CSF
+HIDDEN_BONE_MM = 3.15  # the mean depth of dura and bone that blur makes look like CSF
 DARK_BONE_WEIGHT = 0.8
 
 
@@ -57,12 +58,16 @@ def _cavity_height(image: Volume, template_to_scan: Transform, template: Templat
     rays = apply_matrix(height.affine, np.argwhere(shell))[:, None] + along[..., None] * normals[:, None]
     profiles = np.zeros((*shell.shape, len(RAY_HEIGHTS_MM)), np.float32)
     voxels = template_to_scan.then(np.linalg.inv(image.affine))(rays)
-    profiles[shell] = np.minimum(interpolate(image.data, voxels), 1)
+    sampled = interpolate(image.data, voxels)
+    profiles[shell] = np.minimum(sampled, 1)
     sigma = PROFILE_SIGMA_MM / RAY_SPACING_MM
     found = np.full(shell.shape, np.nan, np.float32)
     found[shell] = skull_heights(gaussian(profiles, sigma)[shell] / gaussian(shell, sigma)[shell][:, None], fluid)
     broad = smooth_within(height.with_data(np.nan_to_num(found)), np.isfinite(found), SURFACE_SIGMA_MM)
-    return broad.with_data(np.clip(broad.data, LOWEST_MM, HIGHEST_MM))
+    # Over the eyes the bone is too thin to see, and the broad trend would reach into their fat.
+    under_fat = np.where(sampled > FAT, RAY_HEIGHTS_MM - FAT_GAP_MM, HIGHEST_MM).min(axis=1)
+    found[shell] = np.minimum(np.maximum(broad.data[shell], LOWEST_MM), under_fat)
+    return smooth_within(height.with_data(np.nan_to_num(found)), shell, RAY_SPACING_MM)
 
 
 def carried_height(grid: Grid, scan_to_template: Transform, template: Template) -> np.ndarray:

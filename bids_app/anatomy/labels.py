@@ -13,7 +13,7 @@ from bids_app.templates.builtin import Template
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
 
 OUTER_CSF = LABELS["extraventricular_csf"]
-BRAIN_HEIGHT_MM = (-0.5, 0.5)  # across these heights above the template's cavity, what looks like brain stops being so
+BRAIN_HEIGHT_MM = (-1.5, 0.0)  # across these heights above the template's cavity, what looks like brain stops being so
 
 
 def _white_labels() -> np.ndarray:

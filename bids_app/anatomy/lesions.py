@@ -14,23 +14,25 @@ from bids_app.imaging.volume import Grid, Volume, bounding_box
 from bids_app.templates.builtin import DEEP_CORNERS, Template
 from bids_app.templates.structures import both_sides, labels_of
 
-VENTRICLE, WHITE = both_sides("lateral_ventricle"), both_sides("cerebral_white_matter")
+VENTRICLE, CAUDATE, WHITE = map(both_sides, ("lateral_ventricle", "caudate", "cerebral_white_matter"))
 FLUID_LEVEL, LESION_LEVEL = 0.5, 1.65  # lesions lie between these, on the scale of `Tissues.level`
 BLIND_MM = (8.0, 12.0)  # from the ventricles: contrast is hidden up to the first, and whole from the second
 CORE_SIGMA_MM, CORE_SHARE = 1.3, 0.85  # a lesion is a patch that this much blur leaves this solid
 GROWTH_SIGMA_MM = 2.0
+STIFF_SIGMA_MM = 10.0
 
 
 def connected_ventricle(level: np.ndarray, carried: np.ndarray) -> np.ndarray:
     """The lateral ventricles to their edge: all CSF that joins them within the `carried` white matter."""
     ventricle = np.isin(carried, VENTRICLE)
-    fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(carried, WHITE + both_sides("caudate")))
+    fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(carried, WHITE + CAUDATE))
     return ndimage.binary_propagation(fluid & ventricle, mask=fluid)
 
 
 def blind_around_ventricles(level: Volume, to_template: Transform, template: Template) -> Volume:
     """`level`, with grey matter as bright as white near the lateral ventricles."""
-    ventricle = connected_ventricle(level.data, resample(template.labels, level.grid, to_template, order=0).data)
+    carried = resample(template.labels, level.grid, to_template, order=0).data
+    ventricle = connected_ventricle(level.data, carried) | np.isin(carried, VENTRICLE)  # a slit shows no CSF
     if not ventricle.any():
         return level
     box = bounding_box(ventricle, np.ceil(BLIND_MM[1] / level.grid.spacing))
@@ -49,9 +51,12 @@ def without_lesions(level: Volume, scan_to_template: Transform, template: Templa
     labels, territory = (
         resample(m, part.grid, scan_to_template, order=0).data for m in (template.labels, template.territories)
     )
-    dark = (part.data > FLUID_LEVEL) & (part.data < LESION_LEVEL)
-    suspect = dark & np.isin(labels, WHITE) & np.isin(territory, labels_of("white"))
-    core = smooth(part.with_data(suspect), CORE_SIGMA_MM).data > CORE_SHARE
+    suspect = (part.data > FLUID_LEVEL) & (part.data < LESION_LEVEL) & np.isin(labels, WHITE)
+    # The blind fit closes a slit of a ventricle, and drags the caudate along. Its broad shape does not.
+    broad = resample(template.labels, part.grid, scan_to_template.smoothed(STIFF_SIGMA_MM), order=0).data
+    suspect &= ~np.isin(broad, CAUDATE)
+    far_from_cortex = np.isin(territory, labels_of("white"))
+    core = smooth(part.with_data(suspect & far_from_cortex), CORE_SIGMA_MM).data > CORE_SHARE
     lesion = suspect & (smooth(part.with_data(core), GROWTH_SIGMA_MM).data > 0.01)
     data = level.data.copy()
     data[box][lesion] = 2

@@ -81,9 +81,7 @@ def fit_ventricles(level: Volume, cavity: Volume, rough: Fit, template: Template
     fixed = blind_around_ventricles(coarsen(_held(level), 2.0), rough.scan_to_template, template)
     moving = blind_around_ventricles(coarsen(_as_levels(template), 2.0), Transform(), template)
     domain = _carried(BRAIN_CORNERS, rough.template_to_scan.matrix)
-    # The rough fit has seen the lesions: keep only its broad shape.
-    field = rough.scan_to_template.displacement
-    start = Transform(rough.scan_to_template.matrix, field and smooth(field, BROAD_SIGMA_MM))
+    start = rough.scan_to_template.smoothed(BROAD_SIGMA_MM)  # the rough fit has seen the lesions
     return register_diffeomorphic(fixed, moving, start, domain, VENTRICLE_LEVELS, cavity)
 
 

@@ -20,13 +20,14 @@ from bids_app.templates.structures import LABEL_LIMIT, labels_of
 COARSEST_VOXEL_MM = 2.5
 PROBE_MM = 3.0
 HEAD_SIZES = (0.6, 1.25)  # along any axis, as a multiple of the template's
+MOST_STRETCH = 1.45  # the largest of those over the smallest
 LEAST_WHITE_TO_GREY = 1.04
 LEAST_SIMILARITY = 1.03
-LEAST_COVERAGE, WHOLE_COVERAGE = 0.9, 0.97
-FIT_FAILS, FIT_WARNS = 0.6, 0.75
+LEAST_COVERAGE, WHOLE_COVERAGE = 0.9, 0.985
+FIT_FAILS, FIT_WARNS = 0.66, 0.75
 LEAST_CNR, MOST_ARTEFACT, MOST_BIAS = 2.0, 0.25, 3.0
 # (fail below, warn below, warn above, fail above); the warning limits are wide enough for severe dementia.
-PLAUSIBLE_ICV_ML = (650.0, 950.0, 2150.0, 2700.0)
+PLAUSIBLE_ICV_ML = (800.0, 950.0, 2150.0, 2700.0)
 PLAUSIBLE_PERCENT = {
     "total_gm": ("Grey matter", (20, 30, 60, 70)),
     "total_wm": ("White matter", (12, 22, 46, 58)),
@@ -72,7 +73,8 @@ def require_t1w_brain(head: Head, template: Template) -> None:
             f"only {covered:.0%} of the brain was found in the image. It covers part of the brain or none, or its "
             "header has the wrong voxel size. Use a scan of the whole head."
         )
-    if head.similarity < LEAST_SIMILARITY or sizes.min() < HEAD_SIZES[0] or sizes.max() > HEAD_SIZES[1]:
+    head_shaped = sizes.min() >= HEAD_SIZES[0] and sizes.max() <= min(HEAD_SIZES[1], MOST_STRETCH * sizes.min())
+    if head.similarity < LEAST_SIMILARITY or not head_shaped:
         raise DataError(
             "no whole brain was found. The image is noise, a phantom or a part of a head, or its header has the wrong "
             "orientation or voxel size. Look at it in a viewer, and convert it from DICOM again."

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numba import prange
 
+from bids_app.imaging.filters import smooth
 from bids_app.imaging.interpolation import as_channels, bracket, interpolate, trilinear
 from bids_app.imaging.jit import inline, parallel_kernel
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
@@ -130,6 +131,9 @@ class Transform:
         old, turn = self.displacement, matrix[:3, :3].T.astype(np.float32)
         turned = old and old.with_data((old.data.reshape(-1, 3) @ turn).reshape(old.data.shape))
         return Transform(matrix @ self.matrix, turned)
+
+    def smoothed(self, sigma_mm: float) -> "Transform":
+        return Transform(self.matrix, self.displacement and smooth(self.displacement, sigma_mm))
 
     def followed_by(self, other: "Transform", grid: Grid) -> "Transform":
         """`p -> other(self(p))`, with its displacement sampled on `grid`."""

@@ -51,14 +51,15 @@ def rigid(shift=(0, 0, 0), degrees=(0, 0, 0)):
     return matrix
 
 
-def fractions(pose=None, grid=GRID):
+def fractions(pose=None, grid=GRID, anatomy=None):
     """Each tissue's share of each voxel when the head has moved by `pose`: the mean of eight points in the voxel."""
     fine = grid.affine @ scaling(0.5, -0.25)
-    to_maps = np.linalg.inv(head().gm.affine) @ (fine if pose is None else np.linalg.inv(pose) @ fine)
+    anatomy = anatomy or head()
+    to_maps = np.linalg.inv(anatomy.gm.affine) @ (fine if pose is None else np.linalg.inv(pose) @ fine)
     nx, ny, nz = grid.shape
     sampled = [
         affine_transform(tissue.data, to_maps, output_shape=(2 * nx, 2 * ny, 2 * nz), order=1)
-        for tissue in (head().gm, head().wm, head().csf)
+        for tissue in (anatomy.gm, anatomy.wm, anatomy.csf)
     ]
     return np.stack(sampled, axis=-1).reshape(nx, 2, ny, 2, nz, 2, 3).mean(axis=(1, 3, 5))
 

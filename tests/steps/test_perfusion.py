@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.dataset.images import write_image
 from bids_app.dataset.tables import read_table
 from bids_app.errors import MorphoflowError, UsageError
@@ -39,10 +40,13 @@ def sidecar(folder, name):
 
 def test_differences_at_many_delays_give_every_output(tmp_path):
     delays, types = [0, 0.5, 1.0, 1.5, 2.0], ["m0scan"] + ["deltam"] * 4
-    series = series_of([volume_of(kind, pcasl_label(delay)) for kind, delay in zip(types, delays, strict=True)])
+    # An average brain has no true tissue maps, so the flow is laid on those that its T1w gives.
+    scan = coarsen(load_template().t1w, 2.0)
+    shares = phantom.fractions(anatomy=measure_anatomy(scan))
+    series = series_of([volume_of(k, pcasl_label(d), shares=shares) for k, d in zip(types, delays, strict=True)])
     source = nib.load(write_scan(tmp_path / "bids", series, types, PCASL | {"PostLabelingDelay": delays}))
     t1w = tmp_path / "bids" / "sub-01" / "anat" / "sub-01_T1w.nii.gz"
-    write_image(t1w, coarsen(load_template().t1w, 2.0))
+    write_image(t1w, scan)
     folder = process(tmp_path)
 
     for name in ("cbf", "desc-pvcGM_cbf", "desc-pvcWM_cbf", "att"):
