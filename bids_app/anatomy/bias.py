@@ -45,8 +45,9 @@ def _monomials(points: np.ndarray) -> np.ndarray:
 
 def _fit(samples: _Samples, basis: np.ndarray) -> np.ndarray:
     coefficients, shares = np.zeros(basis.shape[1]), samples.priors / samples.priors.sum(axis=0)
+    terms = np.ascontiguousarray(basis.T)
     for _ in range(ITERATIONS):
-        corrected = samples.log_values - basis @ coefficients
+        corrected = samples.log_values - coefficients @ terms
         totals = shares.sum(axis=1, keepdims=True) + 1e-9
         means = shares @ corrected[:, None] / totals
         squares = (corrected - means) ** 2
@@ -58,8 +59,9 @@ def _fit(samples: _Samples, basis: np.ndarray) -> np.ndarray:
         precisions = shares[[GREY, WHITE]] / variances[[GREY, WHITE]]
         weights = precisions.sum(axis=0)
         residual = (precisions * (samples.log_values - means[[GREY, WHITE]])).sum(axis=0)
-        normal = basis.T @ (basis * weights[:, None])
-        coefficients = np.linalg.solve(normal + 1e-6 * weights.sum() * np.eye(len(normal)), basis.T @ residual)
+        weighted = terms * np.sqrt(weights)
+        normal = weighted @ weighted.T
+        coefficients = np.linalg.solve(normal + 1e-6 * weights.sum() * np.eye(len(normal)), terms @ residual)
     return coefficients
 
 

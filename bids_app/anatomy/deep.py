@@ -5,18 +5,20 @@ each class is the posterior mean, so volumes count partial voxels. Intensities a
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numba import prange
 
 from bids_app.anatomy.lesions import connected_ventricle
+from bids_app.imaging.arrays import masked
 from bids_app.imaging.filters import gaussian, smooth
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.jit import inline, parallel_kernel
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix
 from bids_app.templates.builtin import DEEP_CORNERS, Template
-from bids_app.templates.structures import LABELS, both_sides, labels_of
+from bids_app.templates.structures import LABEL_LIMIT, LABELS, both_sides, labels_of
 
 NEGLIGIBLE = 0.002  # a prior under this rules its class out
 STRAY_SPREAD = 0.35
@@ -115,16 +117,20 @@ def _posterior(
             out[n, a] /= total
 
 
+@cache
 def _template_priors(template: Template) -> Volume:
     labels = template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS))
-    priors = np.empty((*labels.grid.shape, len(CLASSES)), np.float32)
+    classes = np.full(LABEL_LIMIT, CSF, np.uint8)  # which beyond the cavity stands for all that is dark
     for index, kind in enumerate(CLASSES):
-        inside = np.isin(labels.data, (*kind.labels, 0) if index == CSF else kind.labels).astype(np.float32)
+        classes[list(kind.labels)] = index
+    classes, priors = classes[labels.data], []
+    for index, kind in enumerate(CLASSES):
+        inside = (classes == index).astype(np.float32)
         prior = gaussian(inside, kind.blur_mm)
         if kind.reach:
             prior += kind.reach * gaussian(inside, WIDE_MM)
-        priors[..., index] = kind.weight * prior
-    return labels.with_data(priors)
+        priors.append(kind.weight * prior)
+    return labels.with_data(np.ascontiguousarray(np.moveaxis(priors, 0, -1)))
 
 
 def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -152,6 +158,17 @@ def _with_neighbours(
             out[n, c] = priors[n, c] * np.exp(pull) if priors[n, c] >= NEGLIGIBLE else 0
 
 
+@parallel_kernel
+def _sharpen(shares: np.ndarray) -> None:
+    for n in prange(len(shares)):
+        total = 0.0
+        for c in range(shares.shape[1]):
+            shares[n, c] = shares[n, c] ** SHARPENING
+            total += shares[n, c]
+        for c in range(shares.shape[1]):
+            shares[n, c] /= total
+
+
 def _neighbours(zone: np.ndarray) -> np.ndarray:
     """(voxels, 6): the rank in `zone` of each voxel's neighbours, or its own where they are not in it."""
     padded = np.pad(zone, 1)
@@ -171,29 +188,28 @@ def _estimate_shares(level: Volume, zone: np.ndarray, priors: np.ndarray) -> np.
         if sweep:
             _with_neighbours(priors, shares, neighbours, coupling, supported)
         _posterior(levels, supported, means, spreads, strays, shares)
-    shares **= SHARPENING
-    return shares / shares.sum(axis=1, keepdims=True)
+    _sharpen(shares)
+    return shares
 
 
-def share_out(
-    level: Volume, allowed: np.ndarray, points: np.ndarray, in_template: Volume, template: Template
-) -> DeepShares:
-    """`points` (x, y, z, 3) are the voxels' places in the template, and `in_template` is `_template_priors`."""
-    voxels = apply_matrix(np.linalg.inv(in_template.affine).astype(np.float32), points)
+def _share_out(level: Volume, allowed: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
+    in_template = _template_priors(template)
+    voxels = scan_to_template.then(np.linalg.inv(in_template.affine)).on_grid(level.grid)
     carried = interpolate(template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS)).data, voxels, order=0)
     grown = smooth(level.with_data(connected_ventricle(level.data, carried)), 0.8).data
     reach = interpolate(in_template.data[..., :STRUCTURE_COUNT] @ np.ones(STRUCTURE_COUNT, np.float32), voxels)
     zone = allowed & (reach + grown > 5 * NEGLIGIBLE)
-    priors = interpolate(in_template.data, voxels[zone], fill=None)
+    voxels = masked(voxels, zone)
+    priors = interpolate(in_template.data, voxels, fill=None)
     priors[:, LATERAL] = np.maximum(priors[:, LATERAL], grown[zone])
     priors[:, HORN] += HORN_FLOOR * priors[:, HIPPOCAMPUS]
-    return DeepShares(np.nonzero(zone), _estimate_shares(level, zone, priors), points[zone][:, 0] > 0)
+    right_side = apply_matrix(in_template.affine, voxels)[:, 0] > 0
+    return DeepShares(np.nonzero(zone), _estimate_shares(level, zone, priors), right_side)
 
 
 def label_deep(level: Volume, cavity: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
     """`scan_to_template` is the fit that was refined on the deep structures; its grid says where they lie."""
     assert scan_to_template.displacement is not None
     box = level.grid.box_around(scan_to_template.displacement.grid.corners)
-    points = scan_to_template.on_grid(level.grid.crop(box))
-    found = share_out(level.crop(box), cavity[box], points, _template_priors(template), template)
+    found = _share_out(level.crop(box), cavity[box], scan_to_template, template)
     return replace(found, voxels=tuple(index + side.start for index, side in zip(found.voxels, box, strict=True)))

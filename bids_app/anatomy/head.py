@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bids_app.errors import DataError
+from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.filters import box_mean, smooth, smooth_within
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import coarsen, resample
@@ -54,7 +55,7 @@ def _without_noisy_air(data: np.ndarray) -> np.ndarray:
 def repair(t1w: Volume) -> Volume:
     """The scan in RAS order, with each NaN, infinity and spike replaced by the mean of its sound neighbours."""
     upright = t1w.reoriented()
-    data = np.array(upright.data, np.float32, order="C")
+    data = c_ordered(upright.data)
     some = data.ravel()[:: data.size // 200_000 | 1]
     some = some[np.isfinite(some) & (some > 0)]
     if some.size < 100 or some.min() == some.max():

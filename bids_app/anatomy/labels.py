@@ -6,9 +6,10 @@ import numpy as np
 
 from bids_app.anatomy.deep import CLASSES, CORTEX, CSF, FLUID, NUCLEI, STRUCTURE_COUNT, WHITE, DeepShares
 from bids_app.anatomy.tissue import Tissues
+from bids_app.imaging.arrays import masked
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume, apply_matrix
+from bids_app.imaging.volume import Volume
 from bids_app.templates.builtin import Template
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
 
@@ -41,10 +42,11 @@ class Segmentation:
 
 def _locate(mask: Volume, scan_to_template: Transform, template: Template) -> tuple[np.ndarray, np.ndarray]:
     """For each voxel of the mask, its territory and how far it can be brain, from 0 to 1."""
-    points = scan_to_template.on_grid(mask.grid)[mask.data]
+    to_voxels = np.linalg.inv(template.height.affine)
+    voxels = masked(scan_to_template.then(to_voxels).on_grid(mask.grid), mask.data)
     # The template's midline voxels carry the right's numbers; their left halves belong to the left.
-    points[(points[:, 0] < 0) & (points[:, 0] > -1), 0] = -1
-    voxels = apply_matrix(np.linalg.inv(template.height.affine).astype(np.float32), points)
+    x, midline = voxels[:, 0], float(to_voxels[0, 3])
+    x[(x < midline) & (x > midline - 1)] = midline - 1
     low, high = BRAIN_HEIGHT_MM
     brain = np.clip((high - interpolate(template.height.data, voxels, fill=None)) / (high - low), 0, 1)
     return interpolate(template.territories.data, voxels, order=0, fill=None), brain

@@ -26,7 +26,11 @@ def connected_ventricle(level: np.ndarray, carried: np.ndarray) -> np.ndarray:
     """The lateral ventricles to their edge: all CSF that joins them within the `carried` white matter."""
     ventricle = np.isin(carried, VENTRICLE)
     fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(carried, WHITE + CAUDATE))
-    return ndimage.binary_propagation(fluid & ventricle, mask=fluid)
+    if not fluid.any():
+        return fluid
+    box = bounding_box(fluid)
+    fluid[box] = ndimage.binary_propagation((fluid & ventricle)[box], mask=fluid[box])
+    return fluid
 
 
 def blind_around_ventricles(level: Volume, to_template: Transform, template: Template) -> Volume:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
 
 from bids_app.anatomy.head import Head, levelled
 from bids_app.anatomy.lesions import blind_around_ventricles
 from bids_app.anatomy.tissue import to_level
+from bids_app.imaging.arrays import dilated, eroded
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.resample import blur_to, coarsen, resample
 from bids_app.imaging.transform import Transform
@@ -54,13 +54,13 @@ def _without_scalp(head: Head, template: Template) -> Volume:
     image = levelled(coarsen(head.image, 2.0))
     height = resample(template.height, image.grid, Transform(np.linalg.inv(head.from_template)), fill=None).data
     typical, white = np.percentile(image.data[height < -5], [50, 90])
-    fat = ndimage.binary_dilation((image.data > FAT_SHARE * white) & (height > -2)) & (height > -2)
+    fat = dilated((image.data > FAT_SHARE * white) & (height > -2), within=height > -2)
     valley = image.data < VALLEY_SHARE * smooth(image, 3.0).data  # thin bone is not dark, only darker than its sides
     bright = (image.data > BRIGHT_SHARE * typical) & ~fat & ~(valley & (height > -3))
-    core = ndimage.binary_erosion(bright, iterations=2)
-    core = ndimage.binary_dilation(core & (height < -8), iterations=8, mask=core)
-    brain = ndimage.binary_dilation(core, iterations=4, mask=bright) | (height < -8)
-    edge = ndimage.binary_dilation(brain) & ~bright & ~fat
+    core = eroded(bright, 2)
+    core = dilated(core & (height < -8), 8, within=core)
+    brain = dilated(core, 4, within=bright) | (height < -8)
+    edge = dilated(brain) & ~bright & ~fat
     return image.with_data(np.where(brain | edge, image.data, DARKENED_SHARE * typical))
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from bids_app.anatomy.head import Head
 from bids_app.anatomy.tissue import Tissues
 from bids_app.anatomy.volumes import sum_rows
 from bids_app.errors import DataError
+from bids_app.imaging.arrays import dilated, eroded
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.quality import Quality
 from bids_app.imaging.resample import coarsen, resample
@@ -93,13 +93,13 @@ def _artefact_share(head: Head, template: Template) -> float:
     to_template = Transform(np.linalg.inv(head.from_template))
     height = resample(template.height, image.grid, to_template, fill=None).data
     brain = np.median(image.data[height < 0])
-    head_mask = ndimage.binary_dilation(image.data > 0.4 * brain, iterations=3)
+    head_mask = dilated(image.data > 0.4 * brain, 3)
     air = (height > 19) & (to_template.on_grid(image.grid)[..., 2] > 0) & ~head_mask & (image.data > 0)
     if np.count_nonzero(air) < 1000:
         return np.nan
     floor, median = np.percentile(image.data[air], [16, 50])
     raised = air & (image.data > max(median + 3 * (median - floor), 0.05 * brain))
-    return float(np.count_nonzero(ndimage.binary_opening(raised)) / np.count_nonzero(air))
+    return float(np.count_nonzero(dilated(eroded(raised))) / np.count_nonzero(air))
 
 
 def measure_quality(

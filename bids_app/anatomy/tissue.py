@@ -25,9 +25,8 @@ PLAUSIBLE_PERCENTILES = ((0, 15), (25, 62), (66, 98))
 
 @dataclass(frozen=True, eq=False)
 class Tissues:
-    """`level` places each voxel on one scale for all scans: 0 is pure CSF, 1 grey matter and 2 white matter."""
+    """What is neither `gm` nor `wm` is CSF. `level` is one scale for all scans: 0 is CSF, 1 grey and 2 white matter."""
 
-    csf: Volume
     gm: Volume
     wm: Volume
     level: Volume
@@ -85,6 +84,18 @@ def _sweep(
                     counts[i, value, c] += shares[i, j, k, c]
 
 
+@parallel_kernel
+def _split_mixtures(shares: np.ndarray, level: np.ndarray, out: np.ndarray) -> None:
+    """Grey and white matter (2, x, y, z) from the classes' `shares`, which have a border of one voxel."""
+    for i in prange(level.shape[0]):
+        for j in range(level.shape[1]):
+            for k in range(level.shape[2]):
+                q, at = shares[i + 1, j + 1, k + 1], level[i, j, k]
+                white = min(max(at - 1, 0), 1)
+                out[0, i, j, k] = q[1] * min(max(at, 0), 1) + q[2] + q[3] * (1 - white)
+                out[1, i, j, k] = q[3] * white + q[4]
+
+
 def fluid_intensity(image: Volume, core: np.ndarray) -> float:
     """The intensity of pure CSF: that of the darkest pool in `core`, the part of the brain that holds the ventricles.
 
@@ -120,15 +131,13 @@ def classify_tissue(image: Volume, mask: np.ndarray, fluid: float) -> Tissues:
 
     means[0] = min(fluid / width - 0.5, means[1] - 2)
     means = (means + 0.5) * width
-    level = to_level(image.data, means) * mask
-    q, at = shares[1:-1, 1:-1, 1:-1][measured], level[measured]
-    csf, wm = mask.astype(np.float32), np.zeros(mask.shape, np.float32)
-    csf[measured] = q[:, 0] + q[:, 1] * np.clip(1 - at, 0, 1)
-    wm[measured] = q[:, 4] + q[:, 3] * np.clip(at - 1, 0, 1)
-    gm, on_grid = np.maximum(mask - csf - wm, 0), image.with_data
-    return Tissues(on_grid(csf), on_grid(gm), on_grid(wm), on_grid(level), means, deviations[::2] * width)
+    level, maps = to_level(image.data, means) * mask, np.zeros((2, *mask.shape), np.float32)
+    _split_mixtures(shares, level, maps)
+    gm, wm = map(image.with_data, maps)
+    return Tissues(gm, wm, image.with_data(level), means, deviations[::2] * width)
 
 
 def to_level(values: np.ndarray, means: np.ndarray) -> np.ndarray:
     csf, gm, wm = means.astype(np.float32)
-    return np.where(values < gm, (values - csf) / (gm - csf), 1 + (values - gm) / (wm - gm))
+    above = values - gm
+    return 1 + above * np.where(above < 0, 1 / (gm - csf), 1 / (wm - gm))

@@ -24,10 +24,8 @@ ESTIMATED_ICV = "The scan is skull-stripped, so the intracranial volume is an es
 
 def write_maps(out: ResultWriter, anatomy: Anatomy) -> None:
     """The corrected image, the mask and the tissue maps, on the scan's grid."""
-    corrected = anatomy.corrected.with_data(np.nan_to_num(anatomy.corrected.data, posinf=0, neginf=0))
-    stripped = {"SkullStripped": anatomy.skull_stripped}
-    out.image(PREPROC, corrected, {"Description": "Bias corrected.", "Units": "arbitrary", **stripped},
-              intensity_step(corrected))  # fmt: skip
+    corrected = {"Description": "Bias corrected.", "Units": "arbitrary", "SkullStripped": anatomy.skull_stripped}
+    out.image(PREPROC, anatomy.corrected, corrected, intensity_step(anatomy.corrected))
     out.image(ICV_MASK, anatomy.icv_mask, {"Description": "The intracranial cavity.", "Type": "ROI", **_icv(anatomy)})
     # Rounding the running sum keeps the three maps' sum at exactly 1.
     total, written = np.zeros_like(anatomy.gm.data), np.zeros_like(anatomy.gm.data)

@@ -26,7 +26,7 @@ def write_transform(out: ResultWriter, moving: str, fixed: str, transform: Trans
     """Write the field that brings images of the space `moving` onto `fixed_grid`. `transform` maps points back."""
     field = transform.dense(_field_grid(transform, fixed_grid))
     vectors = field.data
-    vectors *= RAS_TO_LPS * FIELD_STEPS_PER_MM
+    vectors *= np.tile(RAS_TO_LPS * FIELD_STEPS_PER_MM, (vectors.shape[2], 1))  # whole rows are faster than triples
     np.rint(vectors, out=vectors)
     vectors /= FIELD_STEPS_PER_MM
     sidecar = {

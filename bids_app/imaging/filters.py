@@ -1,6 +1,7 @@
 """Separable smoothing, and the morphology that follows from it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ def convolve(data: np.ndarray, weights: Sequence[np.ndarray], out: np.ndarray | 
     return out
 
 
+@lru_cache(256)
 def _gaussian_weights(sigma: float) -> np.ndarray:
     half = np.exp(-0.5 * (np.arange(int(TRUNCATE_SIGMAS * sigma + 0.5) + 1) / max(sigma, 1e-6)) ** 2)
     return half / (2 * half.sum() - 1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import prange
+from numpy.typing import DTypeLike
 
 from bids_app.imaging.jit import inline, parallel_kernel
 
@@ -56,34 +57,37 @@ def _linear(data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out
 
 
 @parallel_kernel
-def _nearest_index(shape: tuple, points: np.ndarray, extend: bool, out: np.ndarray) -> None:
+def _nearest(data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: bool, out: np.ndarray) -> None:
+    """The arrays are seen as bytes, so that one compiled kernel serves every type."""
+    nx, ny, nz, size = data.shape
     for n in prange(len(points)):
         px, py, pz = points[n, 0], points[n, 1], points[n, 2]
-        x, y, z = bracket(px + HALF, shape[0])[0], bracket(py + HALF, shape[1])[0], bracket(pz + HALF, shape[2])[0]
-        index = (np.int64(x) * shape[1] + np.int64(y)) * shape[2] + np.int64(z)
-        out[n] = index if extend or is_inside(shape, px, py, pz) else -1
+        x, y, z = bracket(px + HALF, nx)[0], bracket(py + HALF, ny)[0], bracket(pz + HALF, nz)[0]
+        inside = extend or is_inside(data.shape, px, py, pz)
+        for byte in range(size):
+            out[n, byte] = data[x, y, z, byte] if inside else fill[byte]
 
 
-def as_channels(data: np.ndarray) -> np.ndarray:
-    """`data` as the kernels take it: C-ordered float32 (x, y, z, channel)."""
-    return np.require(data, np.float32, ["C", "W"]).reshape(*data.shape[:3], -1)
+def as_channels(data: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """`data` as the kernels take it: C-ordered (x, y, z, channel)."""
+    return np.require(data, dtype, ["C", "W"]).reshape(*data.shape[:3], -1)
 
 
-def interpolate(data: np.ndarray, points: np.ndarray, order: int = 1, fill: float | None = 0.0) -> np.ndarray:
+def interpolate(
+    data: np.ndarray, points: np.ndarray, order: int = 1, fill: float | None = 0.0, out: np.ndarray | None = None
+) -> np.ndarray:
     """Values of `data` (x, y, z[, channel]) at `points` (..., 3), shaped (...[, channel]).
 
     `order` 1 is trilinear and gives float32; 0 takes the nearest voxel and keeps the type. Points more than half a
-    voxel outside get `fill`, or the edge's value if that is None.
+    voxel outside get `fill`, or the edge's value if that is None. `out`, if given, is C-ordered.
     """
     flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)
-    if order == 0:
-        index = np.empty(len(flat), np.int64)
-        _nearest_index(data.shape[:3], flat, fill is None, index)
-        values = np.take(data.reshape(-1, *data.shape[3:]), index, axis=0)
-        if fill is not None:
-            values[index < 0] = fill
+    channels = as_channels(data, np.float32 if order else data.dtype)
+    out = np.empty(points.shape[:-1] + data.shape[3:], channels.dtype) if out is None else out
+    rows = out.reshape(len(flat), channels.shape[3])
+    if order:
+        _linear(channels, flat, np.float32(fill or 0), fill is None, rows)
     else:
-        channels = as_channels(data)
-        values = np.empty((len(flat), channels.shape[3]), np.float32)
-        _linear(channels, flat, np.float32(fill or 0), fill is None, values)
-    return values.reshape(points.shape[:-1] + data.shape[3:])
+        outside = np.full(channels.shape[3], fill or 0, data.dtype)
+        _nearest(channels.view(np.uint8), flat, outside.view(np.uint8), fill is None, rows.view(np.uint8))
+    return out

@@ -21,7 +21,7 @@ def resample(
     planes = max(SLAB_VOXELS // (ny * nz), 1)
     for start in range(0, nx, planes):
         slab = (slice(start, min(start + planes, nx)), slice(0, ny), slice(0, nz))
-        out[slab] = interpolate(data, to_voxels.on_grid(grid.crop(slab)), order, fill)
+        interpolate(data, to_voxels.on_grid(grid.crop(slab)), order, fill, out[slab])
     return Volume(out, grid.affine)
 
 

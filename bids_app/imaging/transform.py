@@ -52,6 +52,12 @@ def _map_grid(linear: np.ndarray, vectors: np.ndarray, to_field: np.ndarray, out
 
 
 @parallel_kernel
+def _turn(vectors: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    for n in prange(len(out)):
+        out[n, 0], out[n, 1], out[n, 2] = product(matrix, vectors[n, 0], vectors[n, 1], vectors[n, 2], np.float32(0))
+
+
+@parallel_kernel
 def _invert(vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """Solve `start + out + vectors(start + out) = start` at each point, with shorter steps where it overshoots."""
     one = np.float32(1)
@@ -128,9 +134,11 @@ class Transform:
 
     def then(self, matrix: np.ndarray) -> "Transform":
         """`p -> matrix @ self(p)`."""
-        old, turn = self.displacement, matrix[:3, :3].T.astype(np.float32)
-        turned = old and old.with_data((old.data.reshape(-1, 3) @ turn).reshape(old.data.shape))
-        return Transform(matrix @ self.matrix, turned)
+        if self.displacement is None:
+            return Transform(matrix @ self.matrix)
+        turned = np.empty(self.displacement.data.shape, np.float32)
+        _turn(as_channels(self.displacement.data).reshape(-1, 3), matrix.astype(np.float32), turned.reshape(-1, 3))
+        return Transform(matrix @ self.matrix, self.displacement.with_data(turned))
 
     def smoothed(self, sigma_mm: float) -> "Transform":
         return Transform(self.matrix, self.displacement and smooth(self.displacement, sigma_mm))

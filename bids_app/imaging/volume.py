@@ -10,12 +10,14 @@ Box = tuple[slice, ...]
 
 def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Map points (..., 3) by a 4 x 4 matrix."""
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+    flat = np.reshape(points, (-1, 3))  # one product, and not one for each row of a grid
+    return (flat @ matrix[:3, :3].T + matrix[:3, 3]).reshape(np.shape(points))
 
 
 def scaling(factors: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.ndarray:
     """The 4 x 4 matrix of `p -> factors * p + shift`."""
-    matrix = np.diag([*np.broadcast_to(factors, 3).astype(float), 1.0])
+    matrix = np.eye(4)
+    matrix[:3, :3] *= factors
     matrix[:3, 3] = shift
     return matrix
 
@@ -39,7 +41,8 @@ class Grid:
     @classmethod
     def around(cls, points: np.ndarray, spacing_mm: float, margin_mm: float = 0.0) -> "Grid":
         """An isotropic grid along the world's axes that holds these world points (n, 3)."""
-        low, high = points.min(axis=0) - margin_mm, points.max(axis=0) + margin_mm
+        axes = np.ascontiguousarray(points.T)
+        low, high = axes.min(axis=1) - margin_mm, axes.max(axis=1) + margin_mm
         return cls(tuple(int(n) + 1 for n in np.ceil((high - low) / spacing_mm)), scaling(spacing_mm, low))
 
     @property

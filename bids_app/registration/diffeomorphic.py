@@ -136,7 +136,7 @@ def _climb(
 
 
 def _unit_range(volume: Volume) -> Volume:
-    some = volume.data[::3, ::3, ::3]
+    some = volume.data[::4, ::4, ::4]
     bright = some[some > some.mean()]
     return volume.with_data(volume.data * np.float32(1 / np.percentile(bright, 95) if bright.size else 1))
 
