@@ -6,9 +6,10 @@ PEER_PYTHON has `picsl-greedy` and `SimpleITK`. Times are CPU seconds of the reg
 the manual labels.
 """
 
-from bids_app.running.resources import limit_threads
+from bids_app.running.resources import limit_threads, tune_memory
 
 limit_threads(1)
+tune_memory()  # as the command does
 
 import argparse
 import subprocess

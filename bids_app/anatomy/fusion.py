@@ -19,10 +19,8 @@ from bids_app.imaging.jit import parallel_kernel
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
-from bids_app.registration.diffeomorphic import Level
-from bids_app.registration.pairwise import deformation
+from bids_app.registration.pairwise import PAIR_LEVELS, deformation
 
-LEVELS = (Level(4.0, 15), Level(2.0, 25, 1.5, 0.5), Level(1.0, 12, 2.0, 0.5, step=0.6))
 PATCH_SIGMA_MM = 1.25
 SIMILARITY_POWER = 2.0  # a vote weighs the patches' mean squared difference to minus this power
 LEAST_DIFFERENCE = 0.005  # on the scale of `Tissues.level`, squared
@@ -90,7 +88,8 @@ def _vote(
 def carry(atlas: Atlas, scan: Volume, anatomy: Anatomy, registration: str) -> tuple[np.ndarray, np.ndarray]:
     """The atlas's image and labels on the scan's grid. The way through the template is the starting point."""
     start = anatomy.scan_to_template.followed_by(atlas.template_to_atlas, scan.grid.with_spacing(3.0))
-    fit = deformation(registration)(scan, atlas.image, start, scan.grid.with_spacing(1.0), LEVELS, anatomy.icv_mask)
+    domain = scan.grid.with_spacing(1.0)
+    fit = deformation(registration)(scan, atlas.image, start, domain, PAIR_LEVELS, anatomy.icv_mask)
     return resample(atlas.image, scan.grid, fit).data, resample(atlas.labels, scan.grid, fit, order=0).data
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numba import prange
@@ -16,41 +15,51 @@ TRUNCATE_SIGMAS = 3.0
 
 
 @inline
-def _scale(out: np.ndarray, source: np.ndarray, weight: float) -> None:
-    for n in range(len(out)):
-        out[n] = weight * source[n]
+def _tap(source: np.ndarray, at: int, step: int, tap: int, last: int) -> np.ndarray:
+    return source[min(max(at + tap, 0), last) * step :]
 
 
 @inline
-def _add_pair(out: np.ndarray, first: np.ndarray, second: np.ndarray, weight: float) -> None:
+def _weighted_sum(out: np.ndarray, source: np.ndarray, at: int, step: int, last: int, weights: np.ndarray) -> None:
+    """Filter across runs of `source` that start `step` apart, centred on run `at`. A loop takes five or six at once."""
+    centre, w0, w1, w2 = _tap(source, at, step, 0, last), weights[0], weights[1], weights[2]
+    a, b = _tap(source, at, step, -1, last), _tap(source, at, step, 1, last)
+    c, d = _tap(source, at, step, -2, last), _tap(source, at, step, 2, last)
     for n in range(len(out)):
-        out[n] += weight * (first[n] + second[n])
+        out[n] = w0 * centre[n] + w1 * (a[n] + b[n]) + w2 * (c[n] + d[n])
+    for tap in range(3, len(weights), 3):
+        w0, w1, w2 = weights[tap], weights[tap + 1], weights[tap + 2]
+        a, b = _tap(source, at, step, -tap, last), _tap(source, at, step, tap, last)
+        c, d = _tap(source, at, step, -tap - 1, last), _tap(source, at, step, tap + 1, last)
+        e, f = _tap(source, at, step, -tap - 2, last), _tap(source, at, step, tap + 2, last)
+        for n in range(len(out)):
+            out[n] += w0 * (a[n] + b[n]) + w1 * (c[n] + d[n]) + w2 * (e[n] + f[n])
 
 
 @parallel_kernel
 def _convolve(data: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, out: np.ndarray) -> None:
-    """All three passes a plane at a time, so that memory is read once. Weights run from the centre outwards."""
+    """All three passes a plane at a time, so that memory is read once. Each kernel's length is a multiple of three."""
     nx, ny, nz, channels = data.shape
-    width, pad = nz * channels, (len(wz) - 1) * channels
-    planes, rows = data.reshape(nx, ny * width), out.reshape(nx, ny, width)
-    for index in prange(nx):
-        i: Any = np.int64(index)  # the loop's own is unsigned
-        flat, row = np.empty(ny * width, np.float32), np.empty(width + 2 * pad, np.float32)
-        _scale(flat, planes[i], wx[0])
-        for tap in range(1, len(wx)):
-            _add_pair(flat, planes[max(i - tap, 0)], planes[min(i + tap, nx - 1)], wx[tap])
-        plane, middle = flat.reshape(ny, width), row[pad : pad + width]
+    width, reach = nz * channels, len(wz) - 1
+    flat, rows, pad = data.reshape(-1), out.reshape(nx, ny, width), reach * channels
+    for i in prange(nx):
+        plane, padded = np.empty(ny * width, np.float32), np.empty((ny, width + 2 * pad), np.float32)
+        _weighted_sum(plane, flat, np.int64(i), ny * width, nx - 1, wx)
         for j in range(ny):
-            _scale(middle, plane[j], wy[0])
-            for tap in range(1, len(wy)):
-                _add_pair(middle, plane[max(j - tap, 0)], plane[min(j + tap, ny - 1)], wy[tap])
-            for n in range(pad):
-                row[pad - 1 - n] = row[pad - 1 - n + channels]
-                row[pad + width + n] = row[pad + width + n - channels]
-            target = rows[i, j]
-            _scale(target, middle, wz[0])
-            for tap in range(1, len(wz)):
-                _add_pair(target, row[pad - tap * channels :], row[pad + tap * channels :], wz[tap])
+            row = padded[j]
+            _weighted_sum(row[pad : pad + width], plane, j, width, ny - 1, wy)
+            for c in range(channels):
+                first, final = row[pad + c], row[pad + width - channels + c]
+                for n in range(reach):
+                    row[np.uint64(n * channels + c)], row[np.uint64(pad + width + n * channels + c)] = first, final
+        for j in range(ny):
+            _weighted_sum(rows[i, j], padded[j], reach, channels, 2 * reach, wz)
+
+
+def _in_threes(half: np.ndarray) -> np.ndarray:
+    weights = np.zeros(-(-len(half) // 3) * 3, np.float32)
+    weights[: len(half)] = half
+    return weights
 
 
 def convolve(data: np.ndarray, weights: Sequence[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
@@ -59,7 +68,7 @@ def convolve(data: np.ndarray, weights: Sequence[np.ndarray], out: np.ndarray | 
     Each kernel is given from its centre outwards. `out`, if given, is C-ordered float32 and is not `data`.
     """
     out = np.empty(data.shape, np.float32) if out is None else out
-    _convolve(as_channels(data), *(np.asarray(half, np.float32) for half in weights), as_channels(out))
+    _convolve(as_channels(data), *map(_in_threes, weights), as_channels(out))
     return out
 
 

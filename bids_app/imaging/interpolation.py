@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 from bids_app.imaging.jit import inline, parallel_kernel
 
 BLOCK = 4096  # points that a thread takes at a time
-ZERO, HALF = np.float32(0), np.float32(0.5)
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+NEXT = np.uint64(1)  # an unsigned index stays one only when the step is unsigned too
 
 
 @inline
@@ -35,6 +36,27 @@ def trilinear(data: np.ndarray, x: tuple, y: tuple, z: tuple, channel: int) -> f
         blend(data[x1, y0, z0, c], data[x1, y0, z1, c], wz), blend(data[x1, y1, z0, c], data[x1, y1, z1, c], wz), wy
     )
     return blend(near, far, wx)
+
+
+@inline
+def sample_row(data: np.ndarray, points: np.ndarray, start: np.uint64, stop: np.uint64, out: np.ndarray) -> None:
+    """`trilinear` for `data` (x, y, z), two voxels thick at least, at a run of `points` (3, n), which it overwrites."""
+    nx, ny, nz = data.shape
+    first = out.view(np.uint32)
+    for n in range(start, stop):
+        x = min(max(ZERO, points[0, n]), np.float32(nx - 1.001))
+        y = min(max(ZERO, points[1, n]), np.float32(ny - 1.001))
+        z = min(max(ZERO, points[2, n]), np.float32(nz - 1.001))
+        i, j, k = np.int32(x), np.int32(y), np.int32(z)
+        first[n] = (i * np.int32(ny) + j) * np.int32(nz) + k
+        points[0, n], points[1, n], points[2, n] = x - np.float32(i), y - np.float32(j), z - np.float32(k)
+    flat, row, plane = data.reshape(-1), np.uint64(nz), np.uint64(ny * nz)
+    for n in range(start, stop):
+        a, wy, wz = np.uint64(first[n]), points[1, n], points[2, n]
+        b, c, d = a + row, a + plane, a + plane + row
+        near = blend(blend(flat[a], flat[a + NEXT], wz), blend(flat[b], flat[b + NEXT], wz), wy)
+        far = blend(blend(flat[c], flat[c + NEXT], wz), blend(flat[d], flat[d + NEXT], wz), wy)
+        out[n] = blend(near, far, points[0, n])
 
 
 @inline

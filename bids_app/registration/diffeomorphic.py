@@ -2,19 +2,22 @@
 
 The scheme is that of Chefd'hotel 2002. Each voxel scales its step by the recent size of its own gradient, as Adam does,
 so that faint edges converge as fast as strong ones. Fields in this module are in voxels of their level.
+
+The kernels take arrays (channel, x, y, z) and work in short loops along z, which the compiler vectorises.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import prange
 
 from bids_app.imaging.filters import box_mean, gaussian
-from bids_app.imaging.interpolation import as_channels, bracket, trilinear
+from bids_app.imaging.interpolation import HALF, NEXT, ONE, ZERO, as_channels, sample_row
 from bids_app.imaging.jit import parallel_kernel
 from bids_app.imaging.resample import blur_to, resample
-from bids_app.imaging.transform import Transform, product, vector_at
+from bids_app.imaging.transform import Transform, product
 from bids_app.imaging.volume import Grid, Volume
 
 MOMENTUM, MEMORY = 0.7, 0.95  # how much of its mean gradient, and of its mean square, a voxel keeps at each step
@@ -46,21 +49,19 @@ def _warp(
     out: np.ndarray,
 ) -> None:
     """`out` gets three channels, each times the weight: `warped`, its square and its product with the fixed image."""
-    for i in prange(field.shape[0]):
-        for j in range(field.shape[1]):
-            for k in range(spans[i, j, 0], spans[i, j, 1]):
-                x, y, z = (
-                    np.float32(i) + field[i, j, k, 0],
-                    np.float32(j) + field[i, j, k, 1],
-                    np.float32(k) + field[i, j, k, 2],
-                )
-                x, y, z = product(to_moving, x, y, z, np.float32(1))
-                nx, ny, nz, _ = moving.shape
-                value = trilinear(moving, bracket(x, nx), bracket(y, ny), bracket(z, nz), 0)
-                weighted = value * fixed[i, j, k, WEIGHT]
-                warped[i, j, k] = value
-                out[i, j, k, 0], out[i, j, k, 1] = weighted, weighted * value
-                out[i, j, k, 2] = weighted * fixed[i, j, k, VALUE]
+    for i in prange(warped.shape[0]):
+        row = np.empty((3, warped.shape[2]), np.float32)
+        for j in range(warped.shape[1]):
+            start, stop = spans[i, j]
+            for k in range(start, stop):
+                x, y = np.float32(i) + field[0, i, j, k], np.float32(j) + field[1, i, j, k]
+                z = np.float32(np.int32(k)) + field[2, i, j, k]
+                row[0, k], row[1, k], row[2, k] = product(to_moving, x, y, z, ONE)
+            sample_row(moving, row, start, stop, warped[i, j])
+            for k in range(start, stop):
+                weighted = warped[i, j, k] * fixed[WEIGHT, i, j, k]
+                out[0, i, j, k], out[1, i, j, k] = weighted, weighted * warped[i, j, k]
+                out[2, i, j, k] = weighted * fixed[VALUE, i, j, k]
 
 
 @parallel_kernel
@@ -68,40 +69,55 @@ def _correlation_gradient(
     fixed: np.ndarray, warped: np.ndarray, sums: np.ndarray, spans: np.ndarray, out: np.ndarray
 ) -> None:
     nx, ny, nz = warped.shape
-    floor, one = np.float32(FLAT**2), np.uint64(1)
+    floor = np.float32(FLAT**2)
     for i in prange(1, nx - 1):
+        force = np.empty(nz, np.float32)
         for j in range(1, ny - 1):
-            for k in range(max(spans[i, j, 0], one), min(spans[i, j, 1], np.uint64(nz - 1))):
-                per_weight, fixed_mean = fixed[i, j, k, PER_WEIGHT], fixed[i, j, k, MEAN]
-                mean = sums[i, j, k, 0] * per_weight
-                variance = max(sums[i, j, k, 1] * per_weight - mean * mean, np.float32(0)) + floor
-                slope = max(sums[i, j, k, 2] * per_weight - mean * fixed_mean, np.float32(0)) / variance
-                residual = fixed[i, j, k, VALUE] - fixed_mean - slope * (warped[i, j, k] - mean)
-                force = fixed[i, j, k, WEIGHT] * slope * residual / (fixed[i, j, k, VARIANCE] + floor)
-                out[i, j, k, 0] = force * (warped[i + 1, j, k] - warped[i - 1, j, k])
-                out[i, j, k, 1] = force * (warped[i, j + 1, k] - warped[i, j - 1, k])
-                out[i, j, k, 2] = force * (warped[i, j, k + one] - warped[i, j, k - one])
+            start, stop = max(spans[i, j, 0], NEXT), min(spans[i, j, 1], np.uint64(nz - 1))
+            for k in range(start, stop):
+                per_weight, fixed_mean = fixed[PER_WEIGHT, i, j, k], fixed[MEAN, i, j, k]
+                mean = sums[0, i, j, k] * per_weight
+                variance = max(sums[1, i, j, k] * per_weight - mean * mean, ZERO) + floor
+                slope = max(sums[2, i, j, k] * per_weight - mean * fixed_mean, ZERO) / variance
+                residual = fixed[VALUE, i, j, k] - fixed_mean - slope * (warped[i, j, k] - mean)
+                force[k] = fixed[WEIGHT, i, j, k] * slope * residual / (fixed[VARIANCE, i, j, k] + floor)
+            for k in range(start, stop):
+                out[0, i, j, k] = force[k] * (warped[i + 1, j, k] - warped[i - 1, j, k])
+                out[1, i, j, k] = force[k] * (warped[i, j + 1, k] - warped[i, j - 1, k])
+                out[2, i, j, k] = force[k] * (warped[i, j, k + NEXT] - warped[i, j, k - NEXT])
 
 
 @parallel_kernel
 def _compose_step(
     gradient: np.ndarray, moments: np.ndarray, rates: np.ndarray, field: np.ndarray, spans: np.ndarray, out: np.ndarray
 ) -> None:
-    """`moments` holds each voxel's running mean gradient (three channels) and mean square."""
-    new_mean, new_square, step, weak = rates[0], rates[1], rates[2], rates[3]
-    for i in prange(field.shape[0]):
-        for j in range(field.shape[1]):
-            for k in range(spans[i, j, 0], spans[i, j, 1]):
-                gx, gy, gz = gradient[i, j, k, 0], gradient[i, j, k, 1], gradient[i, j, k, 2]
-                mx = moments[i, j, k, 0] + new_mean * (gx - moments[i, j, k, 0])
-                my = moments[i, j, k, 1] + new_mean * (gy - moments[i, j, k, 1])
-                mz = moments[i, j, k, 2] + new_mean * (gz - moments[i, j, k, 2])
-                square = moments[i, j, k, 3] + new_square * (gx * gx + gy * gy + gz * gz - moments[i, j, k, 3])
-                moments[i, j, k, 0], moments[i, j, k, 1], moments[i, j, k, 2], moments[i, j, k, 3] = mx, my, mz, square
-                length = step / (np.sqrt(square) + weak)
-                sx, sy, sz = length * mx, length * my, length * mz
-                dx, dy, dz = vector_at(field, np.float32(i) + sx, np.float32(j) + sy, np.float32(k) + sz)
-                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = sx + dx, sy + dy, sz + dz
+    """`moments` holds each voxel's running mean gradient (three channels) and mean square.
+
+    A step is under a voxel long, so the field at its end follows from the field's slopes.
+    """
+    new_mean, new_square, longest, weak = rates[0], rates[1], rates[2], rates[3]
+    _, nx, ny, nz = field.shape
+    for index in prange(nx):
+        i: Any = np.int64(index)
+        length, step = np.empty(nz, np.float32), np.empty((3, nz), np.float32)
+        i0, i1 = max(i - 1, 0), min(i + 1, nx - 1)
+        for j in range(ny):
+            start, stop, j0, j1 = spans[i, j, 0], spans[i, j, 1], max(j - 1, 0), min(j + 1, ny - 1)
+            for k in range(start, stop):
+                square = gradient[0, i, j, k] ** 2 + gradient[1, i, j, k] ** 2 + gradient[2, i, j, k] ** 2
+                moments[3, i, j, k] += new_square * (square - moments[3, i, j, k])
+                length[k] = longest / (np.sqrt(moments[3, i, j, k]) + weak)
+            for c in range(3):
+                for k in range(start, stop):
+                    moments[c, i, j, k] += new_mean * (gradient[c, i, j, k] - moments[c, i, j, k])
+                    step[c, k] = length[k] * moments[c, i, j, k]
+            for c in range(3):
+                for k in range(start, stop):
+                    across = step[0, k] * (field[c, i1, j, k] - field[c, i0, j, k])
+                    across += step[1, k] * (field[c, i, j1, k] - field[c, i, j0, k])
+                    out[c, i, j, k] = field[c, i, j, k] + step[c, k] + HALF * across
+                for k in range(max(start, NEXT), min(stop, np.uint64(nz - 1))):
+                    out[c, i, j, k] += HALF * step[2, k] * (field[c, i, j, k + NEXT] - field[c, i, j, k - NEXT])
 
 
 def _spans(active: np.ndarray) -> np.ndarray:
@@ -110,29 +126,36 @@ def _spans(active: np.ndarray) -> np.ndarray:
     return (ends * active.any(axis=2, keepdims=True)).astype(np.uint64)
 
 
+def _filter(function: Callable, channels: np.ndarray, width: float, out: np.ndarray) -> np.ndarray:
+    for channel, target in zip(channels, out, strict=True):
+        function(channel, width, target)
+    return out
+
+
 def _climb(
-    fixed: np.ndarray, weight: np.ndarray, moving: np.ndarray, to_moving: np.ndarray, field: np.ndarray, level: Level
-) -> None:
-    """Improve `field` in place. `to_moving` maps displaced voxels of the level to voxels of `moving`."""
+    fixed: np.ndarray, weight: np.ndarray, moving: np.ndarray, to_moving: np.ndarray, start: np.ndarray, level: Level
+) -> np.ndarray:
+    """Improve the field `start` (x, y, z, 3). `to_moving` maps displaced voxels of the level to voxels of `moving`."""
     covered = box_mean(weight, level.radius)
     per_weight = 1 / np.maximum(covered, 1e-6)
     mean = box_mean(weight * fixed, level.radius) * per_weight
     variance = np.maximum(box_mean(weight * fixed * fixed, level.radius) * per_weight - mean * mean, 0)
-    constants = np.stack([fixed, weight, per_weight, mean, variance], axis=-1)
+    constants, field = np.stack([fixed, weight, per_weight, mean, variance]), np.moveaxis(start, -1, 0).copy()
     weighted, near = _spans(weight > 0), _spans(covered > 0)
     products, gradient, scratch = (np.zeros(field.shape, np.float32) for _ in range(3))
-    warped, moments = np.zeros(fixed.shape, np.float32), np.zeros((*fixed.shape, 4), np.float32)
+    warped, moments = np.zeros(fixed.shape, np.float32), np.zeros((4, *fixed.shape), np.float32)
     composed, weak = field.copy(), 0.0
     for done in range(1, level.iterations + 1):
         _warp(moving, to_moving, field, constants, near, warped, products)
-        _correlation_gradient(constants, warped, box_mean(products, level.radius, scratch), weighted, gradient)
-        gaussian(gradient, level.gradient_sigma, scratch)
+        _correlation_gradient(constants, warped, _filter(box_mean, products, level.radius, scratch), weighted, gradient)
+        _filter(gaussian, gradient, level.gradient_sigma, scratch)
         if done == 1:
-            some = (slice(None, None, 3),) * 3
-            weak = WEAK * float(np.average(np.linalg.norm(scratch[some], axis=-1), weights=weight[some] + 1e-9)) + 1e-9
+            sizes = np.linalg.norm(scratch[:, ::3, ::3, ::3], axis=0)
+            weak = WEAK * float(np.average(sizes, weights=weight[::3, ::3, ::3] + 1e-9)) + 1e-9
         rates = [(1 - keep) / (1 - keep**done) for keep in (MOMENTUM, MEMORY)]
         _compose_step(scratch, moments, np.array([*rates, level.step, weak], np.float32), field, near, composed)
-        gaussian(composed, level.field_sigma, field)
+        _filter(gaussian, composed, level.field_sigma, field)
+    return np.stack(list(field), axis=-1)
 
 
 def _unit_range(volume: Volume) -> Volume:
@@ -158,6 +181,6 @@ def register_diffeomorphic(
         in_voxels = transform.then(np.linalg.inv(voxel_to_moving)).displacement
         field = Transform(np.zeros((4, 4)), in_voxels).on_grid(grid)
         to_moving = (np.linalg.inv(target.affine) @ voxel_to_moving).astype(np.float32)
-        _climb(image.data, weights, as_channels(target.data), to_moving, field, level)
+        field = _climb(image.data, weights, as_channels(target.data)[..., 0], to_moving, field, level)
         transform = Transform(np.linalg.inv(grid.affine), Volume(field, grid.affine)).then(voxel_to_moving)
     return transform

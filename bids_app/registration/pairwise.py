@@ -13,8 +13,7 @@ from bids_app.registration.diffeomorphic import Level, register_diffeomorphic
 from bids_app.registration.linear import pose_starts, register_linear
 
 Engine = Literal["native", "ants"]
-BRAIN_LEVELS = (Level(4.0, 30), Level(2.0, 25, gradient_sigma=1.8, field_sigma=0.65))
-FINEST = Level(1.0, 10)
+PAIR_LEVELS = (Level(4.0, 30), Level(2.0, 25, 1.8, 0.65), Level(1.0, 10, 1.5, 0.63))  # from one person to another
 MARGIN_MM = 8.0
 
 
@@ -45,4 +44,4 @@ def register(fixed: Volume, moving: Volume, engine: str = "native", matrix: np.n
     """The transform from points of one skull-stripped brain to another's. `matrix` replaces the linear stage."""
     near, points = _surroundings(fixed)
     start = Transform(align(fixed, moving) if matrix is None else matrix)
-    return deformation(engine)(fixed, moving, start, Grid.around(points, 1.0, MARGIN_MM), (*BRAIN_LEVELS, FINEST), near)
+    return deformation(engine)(fixed, moving, start, Grid.around(points, 1.0, MARGIN_MM), PAIR_LEVELS, near)

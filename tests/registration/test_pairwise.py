@@ -6,7 +6,7 @@ from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix
 from bids_app.registration.linear import register_linear
-from bids_app.registration.pairwise import BRAIN_LEVELS, align, deformation
+from bids_app.registration.pairwise import PAIR_LEVELS, align, deformation
 from bids_app.templates.builtin import load_template
 from tests.heads import affine, triples, wave, wavy
 
@@ -45,6 +45,6 @@ def test_mutual_information_aligns_opposite_contrasts_rigidly(brain):
 def test_a_known_deformation_is_recovered_without_a_fold(brain, engine, error_mm):
     pose, points = affine((10, 0, -20), (30, 0, 5)), tissue_points(brain)
     fixed, moving = resample(brain, brain.grid, wavy(brain.grid)), Volume(brain.data, pose @ brain.affine)
-    found = deformation(engine)(fixed, moving, Transform(pose), brain.grid, BRAIN_LEVELS)
+    found = deformation(engine)(fixed, moving, Transform(pose), brain.grid, PAIR_LEVELS[:2])
     assert np.median(distances(found(points), apply_matrix(pose, points + wave(points)))) < error_mm
     assert found.jacobian(brain.grid).min() > 0
