@@ -6,21 +6,16 @@ python benchmarks/container.py IMAGE.sif ../shared/data/ds000011 01 [--targets]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-NATIVE = str(Path(sys.executable).parent / "morphoflow")
+from timing import MORPHOFLOW, cost_of
+
 TARGETS = {"x86-64-v3": "AVX2, as in the image", "generic": "SSE2 alone"}
 
 
-def seconds(command: list[str], **variables: str) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env={**os.environ, **variables})
-    return time.perf_counter() - start
+def seconds(command: list, **variables: str) -> float:
+    return cost_of(*command, **variables).seconds
 
 
 def main() -> None:
@@ -31,7 +26,7 @@ def main() -> None:
     arguments = parser.parse_args()
     options = ["participant", "--participant-label", arguments.label, "--nprocs", "1", "--force"]
     with tempfile.TemporaryDirectory() as out:
-        native = [NATIVE, arguments.bids_dir, out, *options]
+        native = [MORPHOFLOW, arguments.bids_dir, out, *options]
         mounts = f"{Path(arguments.bids_dir).resolve()}:/bids:ro,{out}:/out"
         apptainer = ["apptainer", "run", "--no-privs", "--containall", "--bind", mounts, arguments.image]
         times = {"Native, compiled for this CPU": min(seconds(native) for _ in range(2))}

@@ -4,10 +4,6 @@ python benchmarks/norms_speed.py ../shared/data/tables/fcon1000.tsv
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 import timeit
 import warnings
 from collections.abc import Callable
@@ -20,6 +16,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from timing import MORPHOFLOW, cost_of
 
 from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.norms.fit import fit_norms
@@ -44,13 +41,8 @@ def write_large_table(path: Path, people: int = 50_000, measures: int = 200) -> 
 
 def run_command(table: Path, scratch: Path) -> str:
     (scratch / "bids").mkdir(exist_ok=True)
-    command = [Path(sys.executable).with_name("morphoflow"), scratch / "bids", scratch / table.stem, "group"]
-    start = time.perf_counter()
-    process = subprocess.Popen([*command, "--measures", table, "--no-report"], stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"morphoflow failed on {table}")
-    return f"{time.perf_counter() - start:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | {usage.ru_maxrss / 1024:.0f}"
+    cost = cost_of(MORPHOFLOW, scratch / "bids", scratch / table.stem, "group", "--measures", table, "--no-report")
+    return f"{cost.seconds:.1f} | {cost.cpu_seconds:.1f} | {cost.peak_mb:.0f}"
 
 
 def seconds(function: Callable[[], object], repeat: int) -> float:

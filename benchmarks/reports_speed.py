@@ -1,6 +1,6 @@
 """The time and size of both reports, beside nilearn drawing the pictures of one T1w scan.
 
-Usage: python -m benchmarks.reports_speed BIDS_DIR OUTPUT_DIR LABEL   (a person who has been processed)
+Usage: python benchmarks/reports_speed.py BIDS_DIR OUTPUT_DIR LABEL   (a person who has been processed)
 
 The group report is of 1,000 made-up people with that person's QC files, two groups, every tabular feature set, and the
 brain maps of a smaller cohort, which take as long to draw.
@@ -17,7 +17,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.classification_cohorts import make_cohort, write_images
+from classification_cohorts import make_cohort, write_images
+
 from bids_app.dataset.records import find_records
 from bids_app.settings import Settings
 from bids_app.steps.classification import run_classification

@@ -5,20 +5,16 @@ python benchmarks/running.py ../shared/data/ds000011/sub-01/anat/sub-01_T1w.nii.
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-COMMAND = Path(sys.executable).parent / "morphoflow"
+from timing import MORPHOFLOW, cost_of
+
 REPEATS = 3
 
 
 def seconds(*arguments: object) -> float:
-    start = time.perf_counter()
-    subprocess.run([COMMAND, *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - start
+    return cost_of(MORPHOFLOW, *arguments).seconds
 
 
 def add_people(bids: Path, t1w: Path, people: range) -> None:

@@ -6,12 +6,12 @@ SAMSEG (`pip install --pre samseg`) needs an environment of its own, and about t
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from timing import MORPHOFLOW, cost_of
 
 REPEATS = 3
@@ -44,12 +44,8 @@ def main() -> None:
         ours = sorted(cost_of(MORPHOFLOW, *run, 1) for _ in range(REPEATS))[REPEATS // 2]
         megabytes = sum(path.stat().st_size for path in out.rglob("sub-*") if path.is_file()) / 1e6
         print(f"morphoflow: {ours.cpu_seconds:.1f} CPU s, peak {ours.peak_mb:.0f} MB, outputs {megabytes:.1f} MB")
-        one, two = map(
-            statistics.median, zip(*([warm_seconds(*run, n) for n in (1, 2)] for _ in range(3)), strict=True)
-        )
-        print(
-            f"No start-up or report: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times", flush=True
-        )
+        one, two = np.median([[warm_seconds(*run, threads) for threads in (1, 2)] for _ in range(REPEATS)], axis=0)
+        print(f"No start-up or report: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times")
         if arguments.samseg:
             t1w = next(arguments.bids_dir.glob(f"sub-{arguments.label}/**/*_T1w.nii*"))
             peer = cost_of(arguments.samseg, "-i", t1w, "-o", Path(folder, "samseg"), "--threads", 1, threads=1)

@@ -1,7 +1,8 @@
 """Multi-atlas labels (Bron 2014, "Common Template Space"), fused by local similarity.
 
 Each atlas is registered to the scan. It then votes at each voxel with the labels of its 27 nearest voxels, each
-weighted by how much the patch around it looks like the scan's (Coupé 2011).
+weighted by how much the patch around it looks like the scan's (Coupé 2011), and by how well the wider region
+matches.
 """
 
 from collections.abc import Iterable
@@ -21,10 +22,10 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.registration.pairwise import PAIR_LEVELS, deformation
 
-PATCH_SIGMA_MM = 1.25
-SIMILARITY_POWER = 2.0  # a vote weighs the patches' mean squared difference to minus this power
-LEAST_DIFFERENCE = 0.005  # on the scale of `Tissues.level`, squared
-LOCAL_MEAN_MM = 4.0
+PATCH_SIGMA_MM = 0.9
+LEAST_DIFFERENCE = 0.007  # on the scale of `Tissues.level`, squared
+REGION_SIGMA_MM = 4.0
+LOCAL_MEAN_MM = 10.0
 CANDIDATES = 6  # labels that one voxel keeps count of
 
 
@@ -61,7 +62,8 @@ def prepare_atlas(t1w: Volume, labels: Volume, registration: str = "native", bia
 @parallel_kernel
 def _vote(
     labels: np.ndarray,
-    weights: np.ndarray,
+    differences: np.ndarray,
+    regional: np.ndarray,
     inside: np.ndarray,
     candidates: np.ndarray,
     votes: np.ndarray,
@@ -73,7 +75,7 @@ def _vote(
                 if not inside[i, j, k]:
                     continue
                 label, weakest = labels[i, j, k], 0
-                weight = weights[i, j, k]
+                weight = regional[i, j, k] / (differences[i, j, k] + LEAST_DIFFERENCE) ** 2
                 for slot in range(CANDIDATES):
                     if candidates[i, j, k, slot] == label:
                         votes[i, j, k, slot] += weight
@@ -100,14 +102,13 @@ def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, n
     squares, differences = np.empty(shape, np.float32), np.empty(shape, np.float32)
     for image, labels in carried:
         matched = image + gaussian(scan.data - image, LOCAL_MEAN_MM / spacing)  # what is left of the bias fields
+        regional = 1 / (gaussian((scan.data - matched) ** 2, REGION_SIGMA_MM / spacing) + LEAST_DIFFERENCE)
         wide_image, wide_labels = np.pad(matched, 1, "edge"), np.pad(labels.astype(np.int32), 1, "edge")
         for shift in np.ndindex(3, 3, 3):
             box = tuple(slice(start, start + size) for start, size in zip(shift, shape, strict=True))
             np.square(np.subtract(scan.data, wide_image[box], out=squares), out=squares)
             gaussian(squares, PATCH_SIGMA_MM / spacing, differences)
-            differences += LEAST_DIFFERENCE
-            weights = np.power(differences, -SIMILARITY_POWER, out=squares)
-            _vote(wide_labels[box], weights, inside, candidates, votes)
+            _vote(wide_labels[box], differences, regional, inside, candidates, votes)
     return np.take_along_axis(candidates, votes.argmax(axis=-1)[..., None], axis=-1)[..., 0]
 
 

@@ -13,16 +13,18 @@ from typing import Any
 import numpy as np
 from numba import prange
 
+from bids_app.imaging.arrays import dilated
 from bids_app.imaging.filters import box_mean, gaussian
 from bids_app.imaging.interpolation import HALF, NEXT, ONE, ZERO, as_channels, sample_row
 from bids_app.imaging.jit import parallel_kernel
 from bids_app.imaging.resample import blur_to, resample
 from bids_app.imaging.transform import Transform, product
-from bids_app.imaging.volume import Grid, Volume
+from bids_app.imaging.volume import Grid, Volume, bounding_box
 
 MOMENTUM, MEMORY = 0.7, 0.95  # how much of its mean gradient, and of its mean square, a voxel keeps at each step
 FLAT = 0.02  # windows that vary by less than this share of the image's range count for little
 WEAK = 0.1  # gradients under this share of the typical one take shorter steps
+LEAST_JACOBIAN, UNFOLDING_PASSES = 0.002, 5
 VALUE, WEIGHT, PER_WEIGHT, MEAN, VARIANCE = range(5)  # the channels of what is known of the fixed image at each voxel
 
 
@@ -158,6 +160,18 @@ def _climb(
     return np.stack(list(field), axis=-1)
 
 
+def _unfold(field: np.ndarray) -> None:
+    """Smooth the field (x, y, z, 3) in place wherever it comes near to folding, as it can in a very wide ventricle."""
+    for _ in range(UNFOLDING_PASSES):
+        in_voxels = Volume(field, np.eye(4))
+        tight = Transform(displacement=in_voxels).jacobian(in_voxels.grid) < LEAST_JACOBIAN
+        if not tight.any():
+            return
+        box = bounding_box(tight, margin=8)
+        field = field[box]
+        field += gaussian(dilated(tight[box], 3), 1.0)[..., None] * (gaussian(field, 1.5) - field)
+
+
 def _unit_range(volume: Volume) -> Volume:
     some = volume.data[::4, ::4, ::4]
     bright = some[some > some.mean()]
@@ -182,5 +196,7 @@ def register_diffeomorphic(
         field = Transform(np.zeros((4, 4)), in_voxels).on_grid(grid)
         to_moving = (np.linalg.inv(target.affine) @ voxel_to_moving).astype(np.float32)
         field = _climb(image.data, weights, as_channels(target.data)[..., 0], to_moving, field, level)
+        if level is levels[-1]:
+            _unfold(field)
         transform = Transform(np.linalg.inv(grid.affine), Volume(field, grid.affine)).then(voxel_to_moving)
     return transform

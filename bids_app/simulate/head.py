@@ -5,25 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from bids_app.anatomy.volumes import ROWS
 from bids_app.imaging.filters import gaussian
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, scaling
 from bids_app.simulate.people import Brain, Visit, brain_of
 from bids_app.simulate.phantom import CODES, FLUID, LEVELS, NUMBERS, load_phantom
-from bids_app.templates.structures import LABELS, REGIONS, STRUCTURES, labels_of
+from bids_app.templates.structures import LABELS, STRUCTURES
 
 FIELD_OF_VIEW_MM, CENTRE_MM = np.array([184.0, 224.0, 184.0]), np.array([0.0, -16.0, 12.0])
 POSE_DEGREES, POSE_MM = np.array([5.0, 2.5, 2.5]), 2.5  # standard deviations; people nod more than they turn
 ASPECT_SPREAD = 0.03
 SHAPE_MM = ((22.0, 1.6), (6.0, 0.6))  # each random deformation's smoothness, and its displacement along an axis
 SQUARINGS = 5
-TISSUES = {
-    "icv": tuple(LABELS.values()),
-    "total_gm": labels_of("cortex", "deep_grey", "cerebellar_grey"),
-    "total_wm": labels_of("white"),
-    "total_csf": labels_of("ventricle", "csf"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +46,7 @@ class Head:
         """Each row's volume in mL, and the mean flow of each row that holds tissue, in mL/100 g/min."""
         points = sum(np.bincount(plane.ravel(), minlength=self.structure.size) for plane in self.codes.data)
         ml = np.bincount(self.structure.ravel(), points, len(NUMBERS))[1:] * self.codes.grid.voxel_ml
-        rows = {name: np.isin(NUMBERS[1:], members) for name, members in (TISSUES | REGIONS).items()}
+        rows = {name: np.isin(NUMBERS[1:], members) for name, members in ROWS.items()}
         perfused = {name: ml * row * (self.brain.flow > 0) for name, row in rows.items() if name != "icv"}
         return (
             {name: float(ml[row].sum()) for name, row in rows.items()},

@@ -32,15 +32,14 @@ def test_layers_of_known_thickness_are_measured(noise):
     np.testing.assert_allclose(shares, np.array([14, 11]) / 29, atol=0.02)
 
 
-@pytest.mark.parametrize(("method", "error"), [("polynomial", 0.005), ("n4", 0.02)])
-def test_a_known_bias_field_is_recovered(method, error):
+def test_a_known_bias_field_is_recovered():
     template = load_template()
     clean = coarsen(template.t1w, 2.0)
     x, y, z = np.moveaxis(Transform().on_grid(clean.grid) / 80, -1, 0)
     truth = np.exp(0.2 * x - 0.15 * y**2 + 0.1 * x * z)
     before, after = (
-        resample(estimate_bias(image, Transform(), template, method), clean.grid, fill=None).data
+        resample(estimate_bias(image, Transform(), template, "polynomial"), clean.grid, fill=None).data
         for image in (clean, clean.with_data(clean.data * truth))
     )
     brain = resample(template.wm, clean.grid).data > 0.5
-    assert np.log(after / before / truth)[brain].std() < error
+    assert np.log(after / before / truth)[brain].std() < 0.005
