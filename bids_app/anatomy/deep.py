@@ -130,7 +130,7 @@ def _template_priors(template: Template) -> Volume:
         if kind.reach:
             prior += kind.reach * gaussian(inside, WIDE_MM)
         priors.append(kind.weight * prior)
-    return labels.with_data(np.ascontiguousarray(np.moveaxis(priors, 0, -1)))
+    return labels.with_data(np.ascontiguousarray(np.moveaxis(np.array(priors), 0, -1)))
 
 
 def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,7 @@
 """Multi-atlas labels (Bron 2014, "Common Template Space"), fused by local similarity.
 
 Each atlas is registered to the scan. It then votes at each voxel with the labels of its 27 nearest voxels, each
-weighted by how much the patch around it looks like the scan's (Coupé 2011), and by how well the wider region
-matches.
+weighted by how much the patch around it (Coupé 2011) and the wider region look like the scan's.
 """
 
 from collections.abc import Iterable

@@ -4,9 +4,13 @@ Left alone, it pulls the template's caudate over itself. So the ventricles are f
 around them. Grey patches that then lie well within the template's white matter are painted white for all later steps.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
+from bids_app.anatomy.tissue import Tissues
+from bids_app.imaging.arrays import dilated
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
@@ -46,8 +50,9 @@ def blind_around_ventricles(level: Volume, to_template: Transform, template: Tem
     return level.with_data(data)
 
 
-def without_lesions(level: Volume, scan_to_template: Transform, template: Template) -> Volume:
-    """`level` with its lesions painted white."""
+def without_lesions(tissues: Tissues, scan_to_template: Transform, template: Template) -> Tissues:
+    """`tissues` with the lesions painted white."""
+    level = tissues.level
     box = level.grid.box_around(
         Transform(np.linalg.inv(scan_to_template.matrix))(Grid.around(DEEP_CORNERS, 1.0).corners)
     )
@@ -62,6 +67,7 @@ def without_lesions(level: Volume, scan_to_template: Transform, template: Templa
     far_from_cortex = np.isin(territory, labels_of("white"))
     core = smooth(part.with_data(suspect & far_from_cortex), CORE_SIGMA_MM).data > CORE_SHARE
     lesion = suspect & (smooth(part.with_data(core), GROWTH_SIGMA_MM).data > 0.01)
-    data = level.data.copy()
-    data[box][lesion] = 2
-    return level.with_data(data)
+    lesion = dilated(lesion, within=part.data >= LESION_LEVEL)  # its blurred edge
+    gm, wm, painted = (volume.with_data(volume.data.copy()) for volume in (tissues.gm, tissues.wm, level))
+    gm.data[box][lesion], wm.data[box][lesion], painted.data[box][lesion] = 0, 1, 2
+    return replace(tissues, gm=gm, wm=wm, level=painted)

@@ -52,9 +52,9 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
 
     # A.2.5: structures and their volumes, after finishing the registration on the classified brain
     start = fit_ventricles(tissues.level, cavity, rough, template)
-    level = without_lesions(tissues.level, start, template)
-    fit, deep_fit = fit_brain(level, cavity, start, template, registration)
-    deep = label_deep(level, cavity.data, deep_fit, template)
+    tissues = without_lesions(tissues, start, template)
+    fit, deep_fit = fit_brain(tissues.level, cavity, start, template, registration)
+    deep = label_deep(tissues.level, cavity.data, deep_fit, template)
     found = label_structures(tissues, cavity, deep, fit.scan_to_template, template)
 
     metrics = measure_quality(head, tissues, field, fit.template_to_scan, template)
