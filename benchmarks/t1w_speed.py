@@ -17,7 +17,8 @@ from timing import MORPHOFLOW, cost_of
 REPEATS = 3
 # Runs the command twice in one process and times the second: reading, measuring and writing, with no start-up.
 WARM = """
-import sys, time
+import os, sys, time
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[sys.argv.index("--nprocs") + 1])])
 from bids_app.cli import main
 main(sys.argv[1:])
 start = time.perf_counter()

@@ -45,9 +45,9 @@ def _monomials(points: np.ndarray) -> np.ndarray:
 
 def _fit(samples: _Samples, basis: np.ndarray) -> np.ndarray:
     coefficients, shares = np.zeros(basis.shape[1]), samples.priors / samples.priors.sum(axis=0)
-    terms = np.ascontiguousarray(basis.T)
+    terms = np.ascontiguousarray(basis.T, np.float32)
     for _ in range(ITERATIONS):
-        corrected = samples.log_values - coefficients @ terms
+        corrected = samples.log_values - coefficients.astype(np.float32) @ terms
         totals = shares.sum(axis=1, keepdims=True) + 1e-9
         means = shares @ corrected[:, None] / totals
         squares = (corrected - means) ** 2
@@ -58,8 +58,8 @@ def _fit(samples: _Samples, basis: np.ndarray) -> np.ndarray:
         # CSF is too dark, and too mixed with tissue, to tell the field.
         precisions = shares[[GREY, WHITE]] / variances[[GREY, WHITE]]
         weights = precisions.sum(axis=0)
-        residual = (precisions * (samples.log_values - means[[GREY, WHITE]])).sum(axis=0)
-        weighted = terms * np.sqrt(weights)
+        residual = (precisions * (samples.log_values - means[[GREY, WHITE]])).sum(axis=0, dtype=np.float32)
+        weighted = terms * np.sqrt(weights, dtype=np.float32)
         normal = weighted @ weighted.T
         coefficients = np.linalg.solve(normal + 1e-6 * weights.sum() * np.eye(len(normal)), terms @ residual)
     return coefficients

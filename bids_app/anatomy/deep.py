@@ -11,7 +11,7 @@ import numpy as np
 from numba import prange
 
 from bids_app.anatomy.lesions import connected_ventricle
-from bids_app.imaging.arrays import masked
+from bids_app.imaging.arrays import interleaved, masked
 from bids_app.imaging.filters import gaussian, smooth
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.jit import inline, parallel_kernel
@@ -130,7 +130,7 @@ def _template_priors(template: Template) -> Volume:
         if kind.reach:
             prior += kind.reach * gaussian(inside, WIDE_MM)
         priors.append(kind.weight * prior)
-    return labels.with_data(np.ascontiguousarray(np.moveaxis(np.array(priors), 0, -1)))
+    return labels.with_data(interleaved(np.array(priors)))
 
 
 def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_
 from bids_app.anatomy.result import Anatomy
 from bids_app.anatomy.tissue import classify_tissue, fluid_intensity
 from bids_app.anatomy.volumes import sum_rows
+from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.jit import serial_blas
 from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import analysis_grid, load_template
@@ -61,7 +62,7 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     coverage = Probe.of(head.image, rough.template_to_scan, template).coverage()
     quality, volumes_ml = judge(metrics, sum_rows(found.label_ml), coverage, head)
     return Anatomy(
-        corrected=Volume(corrected.reoriented(t1w.affine).data, t1w.affine),
+        corrected=Volume(c_ordered(corrected.reoriented(t1w.affine).data.T).T, t1w.affine),  # in NIfTI's own order
         icv_mask=cavity,
         gm=found.gm,
         wm=found.wm,

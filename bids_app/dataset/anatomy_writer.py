@@ -28,15 +28,15 @@ def write_maps(out: ResultWriter, anatomy: Anatomy) -> None:
     out.image(PREPROC, anatomy.corrected, corrected, intensity_step(anatomy.corrected))
     out.image(ICV_MASK, anatomy.icv_mask, {"Description": "The intracranial cavity.", "Type": "ROI", **_icv(anatomy)})
     # Rounding the running sum keeps the three maps' sum at exactly 1.
-    total, written = np.zeros_like(anatomy.gm.data), np.zeros_like(anatomy.gm.data)
-    for name, tissue in {"GM": anatomy.gm, "WM": anatomy.wm, "CSF": anatomy.csf}.items():
-        total += tissue.data
-        levels = np.rint(total * PROBABILITY_LEVELS) - written
-        written += levels
+    grey, brain = (
+        np.rint(share * PROBABILITY_LEVELS).astype(np.uint8)
+        for share in (anatomy.gm.data, anatomy.gm.data + anatomy.wm.data)
+    )
+    cavity = anatomy.icv_mask.data * np.uint8(PROBABILITY_LEVELS)
+    for name, levels in {"GM": grey, "WM": brain - grey, "CSF": cavity - brain}.items():
         sidecar = {"Description": f"The share of each voxel that is {name}.", "Units": "fraction"}
-        out.image(
-            f"label-{name}_probseg", tissue.with_data(levels * np.float32(PROBABILITY_STEP)), sidecar, PROBABILITY_STEP
-        )
+        tissue = anatomy.gm.with_data(levels * np.float32(PROBABILITY_STEP))
+        out.image(f"label-{name}_probseg", tissue, sidecar, PROBABILITY_STEP)
 
 
 def intensity_step(image: Volume) -> float:

@@ -86,13 +86,19 @@ def write_image(
 
     Masks are stored as bytes, integers as they are, and floats as float32. With a `step`, values (which must be
     finite) are stored as scaled integers: the nearest multiples of it, so that zero stays zero. With `like`, the header
-    of an image on the same grid, that header's geometry is copied, so that any viewer overlays the two.
+    of the image that the volume was cut from, it gets that grid and geometry, so that any viewer overlays the two.
     """
-    data = _stored(volume.data, step)
-    image = Nifti1Image(data, None, _geometry(volume, like), dtype=data.dtype)
+    stored = volume.with_data(_stored(volume.data, step))
+    if like is not None and not _on_grid(stored, like):
+        stored = stored.placed_on(like.grid)
+    image = Nifti1Image(stored.data, None, _geometry(stored, like), dtype=stored.data.dtype)
     image.header.set_slope_inter(step or 1, 0)
     image.header.set_intent(intent)
     write_bytes(path, igzip.compress(image.to_bytes(), GZIP_LEVEL, mtime=0))
+
+
+def _on_grid(volume: Volume, header: Header) -> bool:
+    return volume.grid.shape == header.grid.shape and bool(abs(volume.affine - header.grid.affine).max() < 1e-3)
 
 
 def _stored(data: np.ndarray, step: float | None) -> np.ndarray:

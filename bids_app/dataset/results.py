@@ -46,12 +46,7 @@ class ResultWriter:
         """See `write_image`. Without `space-` or `from-`, the image is put on the raw scan's grid, with its header."""
         like = None if re.search(r"(^|_)(space|from)-", name) else self.header
         path = self._with_sidecar(name, ".nii.gz", sidecar)
-
-        def write() -> None:
-            cropped = like is not None and not _on_grid(volume, like)
-            write_image(path, volume.placed_on(self.header.grid) if cropped else volume, step, like, intent)
-
-        self._writes.append(self._threads.submit(write))
+        self._writes.append(self._threads.submit(write_image, path, volume, step, like, intent))
 
     def table(self, name: str, columns: Mapping[str, Any], sidecar: Mapping[str, Any]) -> None:
         write_table(self._with_sidecar(name, ".tsv", sidecar), columns)
@@ -107,7 +102,3 @@ def _remove_results(prefix: Path) -> None:
     for path in prefix.parent.iterdir():
         if own.fullmatch(path.name):
             path.unlink()
-
-
-def _on_grid(volume: Volume, header: Header) -> bool:
-    return volume.grid.shape == header.grid.shape and bool(abs(volume.affine - header.grid.affine).max() < 1e-3)

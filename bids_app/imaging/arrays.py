@@ -25,6 +25,12 @@ def c_ordered(data: np.ndarray) -> np.ndarray:
     return out
 
 
+def interleaved(channels: np.ndarray) -> np.ndarray:
+    """(channel, x, y, z) as a C-ordered (x, y, z, channel)."""
+    count, nx, *rest = channels.shape
+    return c_ordered(np.moveaxis(channels.reshape(count, nx, -1), 0, -1)).reshape(nx, *rest, count)
+
+
 def masked(data: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """`data[mask]` for data (x, y, z, channel), several times faster."""
     return np.compress(mask.ravel(), data.reshape(mask.size, -1), axis=0)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from bids_app.imaging.arrays import dilated
+from bids_app.imaging.arrays import dilated, interleaved
 from bids_app.imaging.filters import box_mean, gaussian
 from bids_app.imaging.interpolation import HALF, NEXT, ONE, ZERO, as_channels, sample_row
 from bids_app.imaging.jit import parallel_kernel
@@ -157,7 +157,7 @@ def _climb(
         rates = [(1 - keep) / (1 - keep**done) for keep in (MOMENTUM, MEMORY)]
         _compose_step(scratch, moments, np.array([*rates, level.step, weak], np.float32), field, near, composed)
         _filter(gaussian, composed, level.field_sigma, field)
-    return np.stack(list(field), axis=-1)
+    return interleaved(field)
 
 
 def _unfold(field: np.ndarray) -> None:
@@ -172,10 +172,10 @@ def _unfold(field: np.ndarray) -> None:
         field += gaussian(dilated(tight[box], 3), 1.0)[..., None] * (gaussian(field, 1.5) - field)
 
 
-def _unit_range(volume: Volume) -> Volume:
-    some = volume.data[::4, ::4, ::4]
+def _range(volume: Volume) -> np.float32:
+    some = volume.data[::5, ::5, ::5]
     bright = some[some > some.mean()]
-    return volume.with_data(volume.data * np.float32(1 / np.percentile(bright, 95) if bright.size else 1))
+    return np.float32(np.percentile(bright, 95) if bright.size else 1)
 
 
 def register_diffeomorphic(
@@ -186,7 +186,7 @@ def register_diffeomorphic(
     `weight`, from 0 to 1 in the fixed space, says where the match counts. The result's displacement covers `domain` at
     the last level's spacing.
     """
-    fixed, moving, transform = _unit_range(fixed), _unit_range(moving), start
+    fixed_range, moving, transform = _range(fixed), moving.with_data(moving.data / _range(moving)), start
     for level in levels:
         grid = domain.with_spacing(level.spacing_mm * domain.spacing / np.cbrt(1000 * domain.voxel_ml))
         image, target = resample(blur_to(fixed, level.spacing_mm), grid, fill=None), blur_to(moving, level.spacing_mm)
@@ -195,7 +195,7 @@ def register_diffeomorphic(
         in_voxels = transform.then(np.linalg.inv(voxel_to_moving)).displacement
         field = Transform(np.zeros((4, 4)), in_voxels).on_grid(grid)
         to_moving = (np.linalg.inv(target.affine) @ voxel_to_moving).astype(np.float32)
-        field = _climb(image.data, weights, as_channels(target.data)[..., 0], to_moving, field, level)
+        field = _climb(image.data / fixed_range, weights, as_channels(target.data)[..., 0], to_moving, field, level)
         if level is levels[-1]:
             _unfold(field)
         transform = Transform(np.linalg.inv(grid.affine), Volume(field, grid.affine)).then(voxel_to_moving)

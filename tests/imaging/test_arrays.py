@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from bids_app.imaging.arrays import c_ordered, dilated, eroded, masked
+from bids_app.imaging.arrays import c_ordered, dilated, eroded, interleaved, masked
 
 NOISE = np.random.default_rng(0).random((19, 12, 7), np.float32)
 
@@ -20,4 +20,5 @@ def test_morphology_equals_scipy(share, steps):
 def test_copies_keep_every_value_in_place(order):
     view = NOISE.transpose(order)[::-1]
     np.testing.assert_array_equal(c_ordered(view), view)
+    np.testing.assert_array_equal(interleaved(np.stack([view, -view])), np.stack([view, -view], axis=-1))
     np.testing.assert_array_equal(masked(view[..., None], view > 0.5)[:, 0], view[view > 0.5])
