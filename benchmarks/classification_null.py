@@ -1,4 +1,4 @@
-"""Does anything leak? Every scheme and feature set on cohorts whose groups do not differ. About 2 s a cohort.
+"""Does anything leak? Every scheme and feature set on cohorts whose groups do not differ.
 
 python benchmarks/classification_null.py [--cohorts 100]
 """
@@ -22,12 +22,13 @@ ALPHA = 0.05
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cohorts", type=int, default=100)
+    parser.add_argument("--schemes", nargs="+", default=SCHEMES)
     parser.add_argument("--save", help="a TSV file for every result")
     arguments = parser.parse_args()
     rows, voxels = [], []
     for number, (condition, (sizes, scans)) in enumerate(CONDITIONS.items()):
         for seed in range(number * arguments.cohorts, (number + 1) * arguments.cohorts):
-            results, tests = analyse_null(sizes, seed, scans, SCHEMES, REPEATS)
+            results, tests = analyse_null(sizes, seed, scans, arguments.schemes, REPEATS)
             rows += [{"cohorts": condition, **result.key._asdict(), **result.performance} for result in results]
             voxels.append((np.mean(tests.p <= ALPHA), tests.p_fwe.min() <= ALPHA))
     table = pd.DataFrame(rows)

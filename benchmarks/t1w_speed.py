@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from timing import MORPHOFLOW, cost_of
 
-REPEATS = 3
+REPEATS = 5
 # Runs the command twice in one process and times the second: reading, measuring and writing, with no start-up.
 WARM = """
 import os, sys, time
@@ -45,7 +45,7 @@ def main() -> None:
         ours = sorted(cost_of(MORPHOFLOW, *run, 1) for _ in range(REPEATS))[REPEATS // 2]
         megabytes = sum(path.stat().st_size for path in out.rglob("sub-*") if path.is_file()) / 1e6
         print(f"morphoflow: {ours.cpu_seconds:.1f} CPU s, peak {ours.peak_mb:.0f} MB, outputs {megabytes:.1f} MB")
-        one, two = np.median([[warm_seconds(*run, threads) for threads in (1, 2)] for _ in range(REPEATS)], axis=0)
+        one, two = np.min([[warm_seconds(*run, threads) for threads in (1, 2)] for _ in range(REPEATS)], axis=0)
         print(f"No start-up or report: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times")
         if arguments.samseg:
             t1w = next(arguments.bids_dir.glob(f"sub-{arguments.label}/**/*_T1w.nii*"))

@@ -1,6 +1,6 @@
 """Separable smoothing, and the morphology that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -62,7 +62,7 @@ def _in_threes(half: np.ndarray) -> np.ndarray:
     return weights
 
 
-def convolve(data: np.ndarray, weights: Sequence[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
+def convolve(data: np.ndarray, weights: Iterable[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
     """Filter `data` (x, y, z[, channel]) with one symmetric kernel an axis, repeating the edge. Gives float32.
 
     Each kernel is given from its centre outwards. `out`, if given, is C-ordered float32 and is not `data`.
@@ -79,12 +79,12 @@ def _gaussian_weights(sigma: float) -> np.ndarray:
 
 
 def gaussian(data: np.ndarray, sigma_voxels: np.ndarray | float, out: np.ndarray | None = None) -> np.ndarray:
-    return convolve(data, [_gaussian_weights(sigma) for sigma in np.broadcast_to(sigma_voxels, 3)], out)
+    return convolve(data, map(_gaussian_weights, np.full(3, sigma_voxels).tolist()), out)
 
 
 def box_mean(data: np.ndarray, radius_voxels: np.ndarray | int, out: np.ndarray | None = None) -> np.ndarray:
     """The mean over a box of `2 * radius + 1` voxels a side."""
-    return convolve(data, [np.full(r + 1, 1 / (2 * r + 1)) for r in np.broadcast_to(radius_voxels, 3)], out)
+    return convolve(data, [np.full(r + 1, 1 / (2 * r + 1)) for r in np.full(3, radius_voxels).tolist()], out)
 
 
 def smooth(volume: Volume, sigma_mm: np.ndarray | float) -> Volume:

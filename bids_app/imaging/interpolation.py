@@ -92,7 +92,8 @@ def _nearest(data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: boo
 
 def as_channels(data: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
     """`data` as the kernels take it: C-ordered (x, y, z, channel)."""
-    return np.require(data, dtype, ["C", "W"]).reshape(*data.shape[:3], -1)
+    ordered = np.array(data, dtype, order="C", copy=None if data.flags.writeable else True)
+    return ordered.reshape(*data.shape[:3], -1)
 
 
 def interpolate(

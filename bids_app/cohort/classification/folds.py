@@ -8,6 +8,7 @@ from bids_app.cohort.classification.features import People
 
 FOLDS = 4
 REPEATS = 50  # Bron, "Analysis and Statistics"
+HOLDOUT_DRAWS = 1000
 MIN_TRAINING_CLASS = 2  # one to leave out in the inner loop, and one to learn from
 
 
@@ -69,13 +70,19 @@ def _stratified(members: list[np.ndarray], random: np.random.Generator, repeat: 
 
 
 def _matched_half(members: list[np.ndarray], people: People, random: np.random.Generator) -> Fold:
-    """Pair each person with the next of their class by sex and age, and test one of each pair."""
-    halves = []
-    for rows in members:
-        ordered = rows[np.lexsort((random.random(len(rows)), people.age[rows], people.sex[rows]))]
-        pairs = len(rows) // 2
-        halves.append(ordered[2 * np.arange(pairs) + random.integers(2, size=pairs)])
-    test = np.sort(np.concatenate(halves))
+    """Of many random ways to test half of each class, the one whose halves are most alike in age and sex.
+
+    The halves are matched as wholes. Matching within each class would copy any chance difference between the classes
+    from the training half to the test half, where it would pass for accuracy.
+    """
+    everyone = np.concatenate(members)
+    age = np.nan_to_num(people.age - np.nan_to_num(people.age[everyone]).mean())
+    traits = np.column_stack([age, abs(age), people.sex[:, None] == np.unique(people.sex)])
+    traits = (traits - traits[everyone].mean(axis=0)) / np.maximum(traits[everyone].std(axis=0), 1e-9)
+    halves = (
+        np.concatenate([random.permutation(rows)[: len(rows) // 2] for rows in members]) for _ in range(HOLDOUT_DRAWS)
+    )
+    test = np.sort(min(halves, key=lambda half: np.linalg.norm(traits[half].sum(axis=0))))
     return Fold(test, test)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,12 +46,23 @@ def test_each_repeat_tests_everyone_once_in_stratified_folds(sizes):
 def test_the_holdout_halves_match_in_age_and_sex():
     classes, people = cohort([60, 40])
     (fold,) = make_folds("holdout", classes, people, seed=0)
-    for label in (0, 1):
-        test = fold.test[classes[fold.test] == label]
-        training = np.setdiff1d(np.flatnonzero(classes == label), test)
-        assert len(test) == len(training)
-        assert abs((people.sex[test] == "F").sum() - (people.sex[training] == "F").sum()) <= 1
-        assert abs(people.age[test].mean() - people.age[training].mean()) < 2.5
+    test, training = fold.test, np.setdiff1d(np.flatnonzero(classes >= 0), fold.test)
+    assert np.bincount(classes[test]).tolist() == [30, 20]
+    assert abs((people.sex[test] == "F").sum() - (people.sex[training] == "F").sum()) <= 1
+    assert abs(people.age[test].mean() - people.age[training].mean()) < 0.5
+
+
+def test_a_chance_difference_in_age_is_not_copied_to_the_holdout():
+    classes, people = cohort([16, 16])
+    differences = []
+    for seed in range(100):
+        ages = np.random.default_rng([seed, 1]).uniform(55, 85, len(classes))
+        (fold,) = make_folds("holdout", classes, replace(people, age=ages), seed)
+        tested = np.isin(np.arange(len(classes)), fold.test)
+        differences.append(
+            [np.diff([ages[half & (classes == c)].mean() for c in (0, 1)])[0] for half in (tested, ~tested)]
+        )
+    assert abs(np.corrcoef(np.transpose(differences))[0, 1]) < 0.3
 
 
 def test_a_site_is_left_out_whole_with_its_other_people():
