@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from timing import MORPHOFLOW, cost_of
 
-REPEATS = 5
+REPEATS = 3
 # Runs the command twice in one process and times the second: reading, measuring and writing, with no start-up.
 WARM = """
 import os, sys, time
@@ -46,7 +46,9 @@ def main() -> None:
         megabytes = sum(path.stat().st_size for path in out.rglob("sub-*") if path.is_file()) / 1e6
         print(f"morphoflow: {ours.cpu_seconds:.1f} CPU s, peak {ours.peak_mb:.0f} MB, outputs {megabytes:.1f} MB")
         one, two = np.min([[warm_seconds(*run, threads) for threads in (1, 2)] for _ in range(REPEATS)], axis=0)
-        print(f"No start-up or report: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times")
+        print(
+            f"No start-up or report: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times", flush=True
+        )
         if arguments.samseg:
             t1w = next(arguments.bids_dir.glob(f"sub-{arguments.label}/**/*_T1w.nii*"))
             peer = cost_of(arguments.samseg, "-i", t1w, "-o", Path(folder, "samseg"), "--threads", 1, threads=1)

@@ -43,7 +43,7 @@ class Fusion:
     brain_mask: Volume
 
 
-def _brain(anatomy: Anatomy) -> Volume:
+def levelled_brain(anatomy: Anatomy) -> Volume:
     """The corrected scan within its cavity, on one scale for all scanners: 0 is CSF, 1 grey and 2 white matter."""
     image = resample(anatomy.corrected, anatomy.icv_mask.grid, order=0)
     grey, white = (np.median(image.data[tissue.data > 0.9]) for tissue in (anatomy.gm, anatomy.wm))
@@ -54,7 +54,7 @@ def _brain(anatomy: Anatomy) -> Volume:
 
 def prepare_atlas(t1w: Volume, labels: Volume, registration: str = "native", bias: str = "polynomial") -> Atlas:
     anatomy = measure_anatomy(t1w, registration, bias)
-    image = _brain(anatomy)
+    image = levelled_brain(anatomy)
     return Atlas(image, resample(labels, image.grid, order=0), anatomy.template_to_scan)
 
 
@@ -113,6 +113,6 @@ def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, n
 
 def fuse(anatomy: Anatomy, atlases: Iterable[Atlas], registration: str = "native") -> Fusion:
     """Labels and a brain mask on the grid of `anatomy.labels`. One atlas is in memory at a time."""
-    scan = _brain(anatomy)
+    scan = levelled_brain(anatomy)
     labels = vote(scan, anatomy.icv_mask.data, (carry(atlas, scan, anatomy, registration) for atlas in atlases))
     return Fusion(scan.with_data(labels), scan.with_data(ndimage.binary_fill_holes(labels != 0)))

@@ -1,0 +1,87 @@
+"""Multi-atlas labels on one thread, with the `train` people as atlases; and the fusion beside ANTs' on one hippocampus.
+
+    python benchmarks/fusion.py MICCAI_DIR WORK_DIR
+
+The labels of the `test` scans are left in WORK_DIR/out, to be scored.
+"""
+
+from bids_app.running.resources import limit_threads
+
+limit_threads(1)
+
+import argparse
+import time
+from pathlib import Path
+
+import ants
+import numpy as np
+import pandas as pd
+from timing import MORPHOFLOW, cost_of
+
+from bids_app.anatomy.fusion import Atlas, carry, levelled_brain, vote
+from bids_app.anatomy.pipeline import measure_anatomy
+from bids_app.dataset.cache import load_entry
+from bids_app.dataset.images import read_volume
+from bids_app.imaging.resample import resample
+from bids_app.imaging.volume import bounding_box
+
+CROPPED_PERSON, HIPPOCAMPUS = "sub-1113", 48
+
+
+def files(root: Path, person: str) -> dict[str, Path]:
+    folders = {"T1w": root / person, "dseg": root / "derivatives/manual" / person}
+    return {kind: min(folder.rglob(f"*_{kind}.nii.gz")) for kind, folder in folders.items()}
+
+
+def whole_scans(root: Path, work: Path) -> None:
+    people = pd.read_table(root / "participants.tsv").groupby("split").participant_id
+    (atlases := work / "atlases").mkdir(parents=True)
+    (atlases / "dseg.tsv").symlink_to(root / "derivatives/manual/dseg.tsv")
+    for person in people.get_group("train"):
+        for kind, path in files(root, person).items():
+            (atlases / f"{person}_{kind}.nii.gz").symlink_to(path)
+    run = [MORPHOFLOW, root, work / "out", "participant", "--atlas-dir", atlases, "--nprocs", 1, "--participant-label"]
+    first = cost_of(*run, "sub-1119")
+    later = cost_of(*run, CROPPED_PERSON)
+    cost_of(*run, *people.get_group("test"))
+    print(f"The first scan, which prepares the atlases: {first.cpu_seconds:.0f} CPU s")
+    print(f"A later scan: {later.cpu_seconds:.0f} CPU s, {later.peak_mb:.0f} MB", flush=True)
+
+
+def beside_ants(root: Path, work: Path) -> None:
+    """Both get the same registered atlases."""
+    t1w, manual = map(read_volume, files(root, CROPPED_PERSON).values())
+    anatomy = measure_anatomy(t1w)
+    scan = levelled_brain(anatomy)
+    truth = resample(manual, scan.grid, order=0).data == HIPPOCAMPUS
+    box = bounding_box(truth, 5)
+    carried = (carry(Atlas(**load_entry(path)), scan, anatomy, "native") for path in work.glob("out/.cache/*.npz"))
+    atlases = [(image[box].copy(), labels[box].copy()) for image, labels in carried]
+    scan, truth = scan.crop(box), truth[box]
+
+    def theirs() -> np.ndarray:
+        images, labels = ([ants.from_numpy(a.astype(np.float32)) for a in part] for part in zip(*atlases, strict=True))
+        target, mask = map(ants.from_numpy, (scan.data, np.ones_like(scan.data)))
+        return ants.joint_label_fusion(target, mask, images, label_list=labels)["segmentation"].numpy()
+
+    def ours() -> np.ndarray:
+        return vote(scan, np.ones_like(truth), atlases)
+
+    ours()  # loads the compiled code
+    for name, fuse in {"morphoflow": ours, "ants.joint_label_fusion": theirs}.items():
+        start, found = time.process_time(), fuse() == HIPPOCAMPUS
+        dice = 2 * np.sum(found & truth) / (found.sum() + truth.sum())
+        print(f"{name}, {truth.size:,} voxels: {time.process_time() - start:.2f} CPU s, Dice {dice:.3f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("miccai_dir", type=Path)
+    parser.add_argument("work_dir", type=Path)
+    arguments = parser.parse_args()
+    whole_scans(arguments.miccai_dir.resolve(), arguments.work_dir)
+    beside_ants(arguments.miccai_dir, arguments.work_dir)
+
+
+if __name__ == "__main__":
+    main()
