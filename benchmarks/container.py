@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from timing import MORPHOFLOW, cost_of
+from timing import MORPHOFLOW, apptainer, cost_of
 
 TARGETS = {"x86-64-v3": "AVX2, as in the image", "generic": "SSE2 alone"}
 
@@ -27,10 +27,9 @@ def main() -> None:
     options = ["participant", "--participant-label", arguments.label, "--nprocs", "1", "--force"]
     with tempfile.TemporaryDirectory() as out:
         native = [MORPHOFLOW, arguments.bids_dir, out, *options]
-        mounts = f"{Path(arguments.bids_dir).resolve()}:/bids:ro,{out}:/out"
-        apptainer = ["apptainer", "run", "--no-privs", "--containall", "--bind", mounts, arguments.image]
+        contained = apptainer(arguments.image, Path(arguments.bids_dir), Path(out))
         times = {"Native, compiled for this CPU": min(seconds(native) for _ in range(2))}
-        times["Apptainer, first run"] = seconds([*apptainer, "/bids", "/out", *options])
+        times["Apptainer, first run"] = seconds([*contained, *options])
         for target, meaning in TARGETS.items() if arguments.targets else ():
             variables = {"NUMBA_CPU_NAME": target, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": f"{out}/.{target}"}
             times[f"Native, `{target}`, compiling"] = seconds(native, **variables)

@@ -26,3 +26,9 @@ def cost_of(*command: object, threads: int | None = None, **variables: str) -> C
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def apptainer(image: Path, bids_dir: Path, output_dir: Path) -> list[object]:
+    """The command in a fresh container, up to its level."""
+    mounts = f"{bids_dir.resolve()}:/bids:ro,{output_dir}:/out"
+    return ["apptainer", "run", "--no-privs", "--containall", "--bind", mounts, image, "/bids", "/out"]

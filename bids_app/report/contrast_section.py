@@ -43,12 +43,16 @@ class Validation:
 
     @property
     def winners(self) -> int:
-        """How many classifiers are right more often than the covariates alone, allowing for how many were tried."""
+        """How many classifiers are right more often than the covariates alone, allowing for how many were tried.
+
+        Each must beat chance too: cross-validated covariates can do worse than that.
+        """
         tests = self.against_baseline
+        better_than_chance = {result.key for result in self.imaged if result.performance["auc_low"] > 0.5}
         ahead = [
-            (test.only_first - test.only_second) * (-1 if test.first.features == BASELINE else 1) for test in tests
+            (test.first if test.only_first > test.only_second else test.second) in better_than_chance for test in tests
         ]
-        return int(np.sum((np.array(ahead) > 0) & (holm(np.array([test.p_exact for test in tests])) < SIGNIFICANT)))
+        return int(np.sum(np.array(ahead, bool) & (holm(np.array([test.p_exact for test in tests])) < SIGNIFICANT)))
 
 
 @dataclass(frozen=True, eq=False)

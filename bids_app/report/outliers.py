@@ -10,6 +10,7 @@ from bids_app.report.names import QC_METRICS
 
 MAD_TO_SD = 1.4826  # for a normal distribution
 MEAN_DEVIATION_TO_SD = 1.2533
+LEAST_SCALE = 0.01  # of the median: a coverage of 0.999 among ones is no outlier
 OUTLYING = 3.5  # robust standard deviations
 SEVERITY = {"fail": 2, "warn": 1, "pass": 0}
 
@@ -50,6 +51,7 @@ class QualityTable:
 
 def robust_distances(values: np.ndarray) -> np.ndarray:
     """Zero where a value is missing. If most values are equal, as counts may be, the mean deviation is the scale."""
-    deviations = np.abs(values - np.nanmedian(values))
+    median = np.nanmedian(values)
+    deviations = np.abs(values - median)
     scale = MAD_TO_SD * np.nanmedian(deviations) or MEAN_DEVIATION_TO_SD * np.nanmean(deviations)
-    return np.nan_to_num(deviations / (scale or 1.0))
+    return np.nan_to_num(deviations / (max(scale, LEAST_SCALE * abs(median)) or 1.0))

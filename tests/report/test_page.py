@@ -30,7 +30,11 @@ def test_names():
     assert contrast_sides("MCI:AD:36") == ("conversion to AD within 36 months", "stable MCI")
 
 
-@given(st.lists(st.integers(-1000, 1000), min_size=3, unique=True))
+@given(st.lists(st.integers(-100, 100), min_size=3, unique=True))
 def test_robust_distances_equal_scipys(values):
     expected = abs(values - np.median(values)) / stats.median_abs_deviation(values, scale="normal")
     assert robust_distances(np.array([*values, nan])) == pytest.approx([*expected, 0], rel=1e-4)
+
+
+def test_a_difference_too_small_to_show_is_no_outlier():
+    assert robust_distances(np.array([1] * 50 + [0.999])).max() == pytest.approx(0.1)

@@ -148,7 +148,9 @@ def _measures(record: Record, every_atlas: bool) -> Iterator[tuple[Measure, floa
         covered = table.numbers("coverage") >= MIN_COVERAGE
         for column in FLOW_COLUMNS:
             flows = np.where(covered, table.numbers(column), np.nan).tolist()
-            yield from zip((_flow(name, column) for name in names), flows, strict=True)
+            for name, flow in zip(names, flows, strict=True):
+                if not (column == "cbf_relative" and name.endswith("total_gm")):  # 1 by definition
+                    yield _flow(name, column), flow
 
 
 @cache
