@@ -19,7 +19,7 @@ LOWEST_MM, HIGHEST_MM = -1.0, 8.0  # how far the cavity may end from the templat
 RAY_SPACING_MM, RAY_STEP_MM = 4.0, 0.5
 RAY_HEIGHTS_MM = np.arange(-2.0, 16.0, RAY_STEP_MM)
 PROFILE_SIGMA_MM, SURFACE_SIGMA_MM = 8.0, 24.0  # along the surface; skulls vary locally, so only the broad trend counts
-STRIPPED_REACH_MM = 6.0
+STRIPPED_REACH_MM, STRIPPED_NOISE = 6.0, 0.1  # the second is a share of the brain's median: not every background is 0
 WHITE_PERCENTILE = 85
 # Intensities below are shares of white matter's.
 GREY, FAT = 0.62, 1.1
@@ -84,4 +84,5 @@ def intracranial_mask(image: Volume, height: np.ndarray, fit: Fit, template: Tem
 
 def estimated_mask(image: Volume, height: np.ndarray) -> np.ndarray:
     """With no skull to go by: the template's cavity, and what the stripping has left just beyond it."""
-    return (height < 0) | ((height < STRIPPED_REACH_MM) & (image.data > 0))
+    left = image.data > STRIPPED_NOISE * np.median(image.data[height < 0][::7])
+    return (height < 0) | ((height < STRIPPED_REACH_MM) & left)
