@@ -25,6 +25,7 @@ WHITE_PERCENTILE = 85
 GREY, FAT = 0.62, 1.1
 FAT_GAP_MM = 1.5
 BRIGHT_SHARE = 0.48  # of the way from CSF to grey matter: marrow and scalp are brighter than this, bone and dura not
+SCALP_SHARE = 0.87  # of the scalp's peak stands in for grey matter, if less: fat suppression dims scalp and marrow
 RISE, RISE_AREA_MM = 0.04, 0.05
 BRAIN_LIKE = 0.55  # a ray that is never darker than this runs down the brainstem or along a sinus
 HIDDEN_BONE_MM = 3.15  # the mean depth of dura and bone that blur makes look like CSF
@@ -34,7 +35,8 @@ DARK_BONE_WEIGHT = 0.8
 def skull_heights(profiles: np.ndarray, fluid: float) -> np.ndarray:
     """Where the cavity ends on each profile (rays, `RAY_HEIGHTS_MM`), in mm; NaN where it does not show."""
     darkest = np.minimum.accumulate(profiles, axis=1)
-    above = profiles - np.maximum(darkest, fluid + BRIGHT_SHARE * (GREY - fluid))
+    outer = min(GREY, SCALP_SHARE * float(np.median(profiles[:, RAY_HEIGHTS_MM > 3].max(axis=1))))
+    above = profiles - np.maximum(darkest, fluid + BRIGHT_SHARE * (outer - fluid))
     reached = np.cumsum(np.maximum(above, 0), axis=1) * RAY_STEP_MM > RISE_AREA_MM
     index = np.arange(len(RAY_HEIGHTS_MM))
     last_dark = np.where((above <= RISE) & ~reached, index, 0).max(axis=1).clip(max=index[-2])
