@@ -20,6 +20,7 @@ class Cost(NamedTuple):
 
 def cost_of(*command: object, threads: int | None = None, **variables: str) -> Cost:
     limits = dict.fromkeys(THREAD_VARIABLES, str(threads)) if threads else {}
+    Path("/proc/self/clear_refs").write_text("5")  # or the child would inherit this process's peak memory
     words, start = list(map(str, command)), time.perf_counter()
     process = subprocess.Popen(words, env=os.environ | limits | variables, stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)

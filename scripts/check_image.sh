@@ -40,7 +40,7 @@ with_apptainer() {
 }
 
 [[ -f $work/image.tar ]] || { build; rm -f "$work/image.sif"; }
-[[ -f $work/image.sif ]] || apptainer --silent build --mksquashfs-args "-Xcompression-level 1" \
+[[ -f $work/image.sif ]] || apptainer --silent build --mksquashfs-args "-comp lz4" \
     "$work/image.sif" "docker-archive:$work/image.tar"
 container=$(buildah from --quiet "docker-archive:$work/image.tar")
 trap 'buildah rm "$container" >/dev/null' EXIT
