@@ -7,7 +7,6 @@ brain maps of a smaller cohort, which take as long to draw.
 """
 
 import argparse
-import io
 import resource
 import shutil
 import subprocess
@@ -51,11 +50,12 @@ def nilearn_pictures(prefix):
 
     for mode in "zyxzy":
         display = plotting.plot_anat(
-            f"{prefix}_desc-preproc_T1w.nii.gz", display_mode=mode, cut_coords=range(-30, 31, 15)
+            f"{prefix}_desc-preproc_T1w.nii.gz", display_mode=mode, cut_coords=[-30, -15, 0, 15, 30]
         )
         for tissue in ("GM", "WM"):
             display.add_contours(f"{prefix}_label-{tissue}_probseg.nii.gz", levels=[0.5])
-        display.savefig(io.BytesIO())
+        with tempfile.TemporaryDirectory() as scratch:
+            display.savefig(Path(scratch, "picture.png"))
         display.close()
 
 
@@ -64,11 +64,12 @@ def thousand_people(folder, records):
     cohort, few = make_cohort({"CN": 500, "AD": 500}, effect=1, sites=5), make_cohort({"CN": 8, "AD": 8})
     write_images(folder / "few", few, effect=2)
     voxels = replace(settings, output_dir=folder / "few", features=("voxel", "vbm"), permutations=99)
-    classification = replace(run_classification(cohort, settings), maps=run_classification(few, voxels).maps)
-    for person in cohort.people:
+    for scan in cohort.scans:
         for record in records:
-            (folder / person / record.datatype).mkdir(parents=True, exist_ok=True)
-            shutil.copy(f"{record.prefix}_qc.json", folder / person / record.datatype / f"{person}_qc.json")
+            prefix = folder / (scan.t1w if record.datatype == "anat" else scan.asl)
+            prefix.parent.mkdir(parents=True)
+            shutil.copy(f"{record.prefix}_qc.json", f"{prefix}_qc.json")
+    classification = replace(run_classification(cohort, settings), maps=run_classification(few, voxels).maps)
     return cohort, score_cohort(cohort, None), classification, settings
 
 
