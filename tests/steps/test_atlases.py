@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.datasets import morphoflow, t1w_name
+from tests.heads import dice
 
 
 def test_atlases_label_a_scan_in_their_own_numbers_and_are_prepared_once(processed_study, tmp_path):
@@ -24,7 +25,7 @@ def test_atlases_label_a_scan_in_their_own_numbers_and_are_prepared_once(process
 
     ours = nib.load(anat / "sub-001_seg-multiatlas_dseg.nii.gz").get_fdata() == 5010
     true = truth("001").get_fdata() == 10
-    assert 2 * (ours & true).sum() / (ours.sum() + true.sum()) > 0.8
+    assert dice(ours, true) > 0.8
     volumes = pd.read_csv(anat / "sub-001_seg-multiatlas_volumes.tsv", sep="\t", index_col="name").volume_ml
     assert volumes.left_thalamus == pytest.approx(ours.sum() * 2.4**3 / 1000, rel=1e-4)
     assert volumes.left_central_lobe == pytest.approx(volumes.left_thalamus + volumes.left_putamen)
