@@ -6,12 +6,14 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from bids_app.anatomy.intracranial import carried_height
 from bids_app.anatomy.result import Anatomy
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, scaling
+from bids_app.templates.builtin import load_template
 from bids_app.templates.structures import both_sides
 
 
@@ -123,10 +125,12 @@ def eroded(s: Subject, region: np.ndarray, factor: float) -> tuple[Volume, np.nd
     return s.painted(lost, s.fluid), region & ~lost
 
 
-def with_smaller_brain(s: Subject, factor: float) -> Volume:
-    """What the cavity holds, short of its dura, shrinks to `factor` of its volume. CSF takes its place."""
+def with_smaller_brain(s: Subject, factor: float, with_dura: bool = False) -> Volume:
+    """The brain shrinks to `factor` of its volume, and CSF takes its place."""
     tissue = s.clean.gm.placed_on(s.scan.grid).data + s.clean.wm.placed_on(s.scan.grid).data > 0.5
     brain = ndimage.binary_fill_holes(ndimage.binary_closing(ndimage.binary_dilation(tissue), iterations=4)) & s.cavity
+    if with_dura:
+        brain = carried_height(s.scan.grid, s.clean.scan_to_template, load_template()) < 0.5
     centre = np.argwhere(brain).mean(axis=0)
     source = centre + (s.voxels - centre) / np.cbrt(factor)
     share = interpolate(brain, source)

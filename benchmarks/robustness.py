@@ -36,7 +36,8 @@ def atrophy(shrink: Callable, factor: float, s: Subject) -> str:
 
 
 def smaller_brain(s: Subject) -> str:
-    return f"{change(s, measure_anatomy(distortions.with_smaller_brain(s, 0.92)).volumes_ml, 'icv'):+.1f}"
+    scans = (distortions.with_smaller_brain(s, 0.92, with_dura) for with_dura in (False, True))
+    return " / ".join(f"{change(s, measure_anatomy(scan).volumes_ml, 'icv'):+.1f}" for scan in scans)
 
 
 def larger_head(s: Subject) -> str:
@@ -66,7 +67,7 @@ CHECKS: dict[str, Callable[[Subject], str]] = {
         for name, shrink in (("smooth warp", distortions.warped), ("edge to CSF", distortions.eroded))
         for factor in (0.9, 0.75)
     },
-    "Brain 8% smaller within the skull: ICV, %": smaller_brain,
+    "Brain 8% smaller within the skull, without / with its dura: ICV, %": smaller_brain,
     "Head 16% larger: error of ICV, %": larger_head,
     "Wide ventricles: Dice": wide_ventricles,
     "Lesions: taken as grey matter / caudate, %": lesions,

@@ -23,7 +23,7 @@ BRAIN_LEVELS = (Level(2.0, 20, 1.8, 0.65),)
 DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3),)
 BROAD_SIGMA_MM = 10.0
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0
-BRIGHT_SHARE, DARKENED_SHARE = 0.6, 0.35  # of the median intensity of the brain
+BRIGHT_SHARE, DARKENED_SHARE = 0.5, 0.35  # of the median intensity of the brain
 FAT_SHARE, VALLEY_SHARE = 1.1, 0.9  # of white matter; of the surroundings
 BRIGHTEST_LEVEL = 2.1  # arteries and fat would otherwise outweigh the brain
 

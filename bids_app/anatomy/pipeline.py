@@ -42,7 +42,7 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     inside = (
         estimated_mask(image, height)
         if head.skull_stripped
-        else intracranial_mask(image, height, rough, template, fluid)
+        else intracranial_mask(corrected, image.with_data(height), rough, template)
     )
     box = bounding_box(inside, margin=1)
     image, cavity = image.crop(box), image.with_data(inside).crop(box)

@@ -17,6 +17,7 @@ FILES = {
     "t1w": "T1w",
     "icv": "desc-icv_mask",
     "height": "desc-icv_distance",
+    "skull": "desc-skull_distance",
     "gm": "label-GM_probseg",
     "wm": "label-WM_probseg",
     "labels": "seg-structures_dseg",
@@ -28,16 +29,17 @@ TISSUE_MEANS = np.array([26.0, 66.0, 85.0])  # of CSF, grey and white matter in 
 
 
 def template_path(name: str) -> Path:
-    return FOLDER / f"tpl-{TEMPLATE_NAME}_res-1_{FILES[name]}.nii.gz"
+    return FOLDER / f"tpl-{TEMPLATE_NAME}_res-{4 if name == 'skull' else 1}_{FILES[name]}.nii.gz"
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """Maps on one RAS grid of 1 mm, shared by all callers: do not write to them."""
+    """Maps on one RAS grid of 1 mm but for `skull`, shared by all callers: do not write to them."""
 
     t1w: Volume  # whole head, float32
     icv: Volume  # bool
     height: Volume  # mm above the surface of `icv`, negative within; stops at 20 either way
+    skull: Volume  # at 4 mm, near that surface: how many mm above it the skull ends
     gm: Volume  # probabilities, float32
     wm: Volume
     labels: Volume  # int16, the numbers of `templates.structures`; fills `icv`

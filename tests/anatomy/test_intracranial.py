@@ -1,26 +1,48 @@
 import numpy as np
 import pytest
 
-from bids_app.anatomy.intracranial import RAY_HEIGHTS_MM, skull_heights
+from bids_app.anatomy.intracranial import carried_height, intracranial_mask, outer_skull
+from bids_app.anatomy.normalisation import Fit
+from bids_app.anatomy.rays import cavity_rays
+from bids_app.imaging.resample import coarsen, resample
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import scaling
+from bids_app.templates.builtin import load_template
 
-FLUID = 0.12
-
-
-def profile(fluid_mm, marrow=0.9):
-    """Cortex up to 0 mm, then CSF, 3 mm of dura and bone that look like it, and marrow."""
-    edge = fluid_mm + 3
-    return np.interp(RAY_HEIGHTS_MM, [-1, 1, edge - 1, edge + 1], [0.6, FLUID, FLUID, marrow])[None]
-
-
-def test_the_cavity_follows_the_skull_and_not_the_brain():
-    tight, atrophied = (skull_heights(profile(mm), FLUID)[0] for mm in (1, 5))
-    assert tight == pytest.approx(1, abs=0.6)
-    assert atrophied - tight == pytest.approx(4, abs=0.01)
+BRAIN, BONE, MARROW, SCALP = 0.7, 0.1, 0.6, 1.0
 
 
-def test_fat_suppression_does_not_hide_the_skull():
-    assert skull_heights(profile(2, marrow=0.35), FLUID)[0] == pytest.approx(2, abs=0.6)
+def layered(skull_mm, marrow=BONE, scalp=SCALP):
+    """The template's cavity, in a skull that ends at the same height everywhere."""
+    height = load_template().height
+    layers = [0, 1.5, skull_mm - 1.5, skull_mm, skull_mm + 7]
+    return height.with_data(np.float32([BRAIN, BONE, marrow, BONE, scalp, 0])[np.searchsorted(layers, height.data)])
 
 
-def test_a_ray_that_stays_in_tissue_finds_no_skull():
-    assert np.isnan(skull_heights(np.full((1, len(RAY_HEIGHTS_MM)), 0.8), FLUID)).all()
+@pytest.mark.parametrize(
+    ("skull_mm", "marrow", "scalp"), [(4, BONE, SCALP), (9, BONE, SCALP), (8, MARROW, SCALP), (7, BONE, 0.35)]
+)
+def test_the_outside_of_the_skull_is_found_past_marrow_and_under_a_dim_scalp(skull_mm, marrow, scalp):
+    rays = cavity_rays(load_template().height)
+    found = outer_skull(rays, layered(skull_mm, marrow, scalp), Transform(), np.full(len(rays.feet), 5.0))
+    vault = rays.feet[:, 2] > 0
+    assert np.percentile(found[vault], [5, 95]) == pytest.approx(skull_mm, abs=1.0)  # a voxel
+
+
+def test_the_mesh_encloses_the_volume_that_the_voxels_count():
+    template, larger = load_template(), Transform(scaling(1.1, 30.0))
+    rays = cavity_rays(template.height)
+    enclosed = rays.enclosed_ml(larger, np.zeros(len(rays.feet)))
+    assert enclosed == pytest.approx(template.icv.data.sum() / 1000 * 1.1**3, rel=0.005)
+
+
+@pytest.mark.parametrize("brain_share", [1.0, 0.92, 0.85])
+def test_the_cavity_follows_the_skull_and_not_the_brain(brain_share):
+    template, size = load_template(), np.cbrt(brain_share)
+    shrink = scaling(size, (1 - size) * np.array([0, -20, 10]))
+    fit, head = Fit(Transform(np.linalg.inv(shrink)), Transform(shrink)), template.t1w
+    height = head.with_data(carried_height(head.grid, fit.scan_to_template, template))
+    emptied = np.where(template.icv.data, head.data[template.labels.data == 4].mean(), head.data)
+    scan = head.with_data(np.where(height.data < 0, resample(head, head.grid, fit.scan_to_template).data, emptied))
+    cavity = intracranial_mask(coarsen(scan, 1.5), height, fit, template)
+    assert cavity.sum() == pytest.approx(template.icv.data.sum(), rel=0.01)
