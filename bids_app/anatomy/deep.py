@@ -27,6 +27,7 @@ HORN_FLOOR = 0.03  # CSF can take the place of any part of the hippocampus
 POTTS, SWEEPS = 0.6, 3  # the log-odds that a neighbour 1 mm away adds to its class
 SHARPENING = 5  # a power on the shares. Soft tails follow the template rather than the scan, and so hide atrophy.
 LEAST_SPREAD = 0.12
+SOLID_SIGMA_MM, SOLID_SHARES = 2.0, (0.28, 0.38)  # of the blurred caudate: where it starts to count, and counts fully
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ SURROUNDINGS = (
 CLASSES = NUCLEI + VENTRICLES + SURROUNDINGS
 STRUCTURE_COUNT = len(NUCLEI) + len(VENTRICLES)
 LATERAL, CSF, CORTEX, WHITE = len(NUCLEI), *range(STRUCTURE_COUNT, len(CLASSES))
-HIPPOCAMPUS, HORN = 0, LATERAL + 1
+HIPPOCAMPUS, CAUDATE, HORN = 0, 3, LATERAL + 1
 FLUID = slice(LATERAL, CSF + 1)
 
 
@@ -177,6 +178,16 @@ def _neighbours(zone: np.ndarray) -> np.ndarray:
     return rank[np.where(padded.ravel()[beside], beside, at)]
 
 
+def _without_thin_caudate(level: Volume, zone: np.ndarray, shares: np.ndarray, priors: np.ndarray) -> None:
+    """A wide ventricle draws the caudate's prior out along its wall, which is grey by partial volume or by lesions."""
+    caudate = np.zeros(zone.shape, np.float32)
+    caudate[zone] = shares[:, CAUDATE]
+    solidity = smooth(level.with_data(caudate), SOLID_SIGMA_MM).data[zone]
+    lost = priors[:, CAUDATE] * np.interp(solidity, SOLID_SHARES, (1, 0))
+    priors[:, CAUDATE] -= lost
+    priors[:, WHITE] += lost
+
+
 def _estimate_shares(level: Volume, zone: np.ndarray, priors: np.ndarray) -> np.ndarray:
     means, spreads = _intensities(level.data[zone], priors)
     levels = np.clip(level.data[zone], 0, means.max())
@@ -185,6 +196,8 @@ def _estimate_shares(level: Volume, zone: np.ndarray, priors: np.ndarray) -> np.
     coupling = np.repeat(POTTS / np.maximum(level.grid.spacing, 1) ** 2, 2).astype(np.float32)
     supported, shares = priors.copy(), np.empty_like(priors)
     for sweep in range(SWEEPS):
+        if sweep == SWEEPS - 1:
+            _without_thin_caudate(level, zone, shares, priors)
         if sweep:
             _with_neighbours(priors, shares, neighbours, coupling, supported)
         _posterior(levels, supported, means, spreads, strays, shares)

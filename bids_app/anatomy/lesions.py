@@ -60,10 +60,10 @@ def without_lesions(tissues: Tissues, scan_to_template: Transform, template: Tem
     labels, territory = (
         resample(m, part.grid, scan_to_template, order=0).data for m in (template.labels, template.territories)
     )
-    suspect = (part.data > FLUID_LEVEL) & (part.data < LESION_LEVEL) & np.isin(labels, WHITE)
-    # The blind fit closes a slit of a ventricle, and drags the caudate along. Its broad shape does not.
+    # The blind fit drags the caudate along as it closes a slit of a ventricle, or opens a wide one. Its trend does not.
     broad = resample(template.labels, part.grid, scan_to_template.smoothed(STIFF_SIGMA_MM), order=0).data
-    suspect &= ~np.isin(broad, CAUDATE)
+    white = np.where(np.isin(labels, CAUDATE), np.isin(broad, WHITE), np.isin(labels, WHITE) & ~np.isin(broad, CAUDATE))
+    suspect = white & (part.data > FLUID_LEVEL) & (part.data < LESION_LEVEL)
     far_from_cortex = np.isin(territory, labels_of("white"))
     core = smooth(part.with_data(suspect & far_from_cortex), CORE_SIGMA_MM).data > CORE_SHARE
     lesion = suspect & (smooth(part.with_data(core), GROWTH_SIGMA_MM).data > 0.01)
