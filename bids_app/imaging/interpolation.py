@@ -6,57 +6,72 @@ from numpy.typing import DTypeLike
 
 from bids_app.imaging.jit import inline, parallel_kernel
 
-BLOCK = 4096  # points that a thread takes at a time
+BLOCK = 512  # points that a thread takes at a time
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
-NEXT = np.uint64(1)  # an unsigned index stays one only when the step is unsigned too
+NEXT = np.uint64(1)  # unsigned indices spare Numba's test for negative ones, and stay so only if the step is too
 
 
 @inline
-def bracket(position: float, size: int) -> tuple[np.uint64, np.uint64, np.float32]:
-    """The voxels on either side of a position, held within the array, and the weight of the second."""
+def _bracket(position: float, size: int) -> tuple[np.int32, np.float32]:
+    """The first of the two voxels around a position, held within the array, and the weight of the second."""
     held = min(max(ZERO, np.float32(position)), np.float32(size - 1))
-    low = np.int32(held)
-    # Unsigned indices spare Numba's test for negative ones.
-    return np.uint64(low), np.uint64(np.minimum(low + 1, size - 1)), held - np.float32(low)
+    low = np.int32(min(held, np.float32(max(size - 2, 0))))
+    return low, held - np.float32(low)
 
 
 @inline
-def blend(first: float, second: float, weight: float) -> float:
-    return first + weight * (second - first)
+def cell_at(shape: tuple, x: float, y: float, z: float) -> tuple[np.uint32, np.float32, np.float32, np.float32]:
+    """The number of the first of the eight voxels around a position, and how far along each axis it lies."""
+    (i, wx), (j, wy), (k, wz) = _bracket(x, shape[0]), _bracket(y, shape[1]), _bracket(z, shape[2])
+    return np.uint32((i * np.int32(shape[1]) + j) * np.int32(shape[2]) + k), wx, wy, wz
 
 
 @inline
-def trilinear(data: np.ndarray, x: tuple, y: tuple, z: tuple, channel: int) -> float:
-    """One channel of `data` (x, y, z, channel) at a position given by three `bracket`s."""
-    (x0, x1, wx), (y0, y1, wy), (z0, z1, wz), c = x, y, z, np.uint64(channel)
-    near = blend(
-        blend(data[x0, y0, z0, c], data[x0, y0, z1, c], wz), blend(data[x0, y1, z0, c], data[x0, y1, z1, c], wz), wy
-    )
-    far = blend(
-        blend(data[x1, y0, z0, c], data[x1, y0, z1, c], wz), blend(data[x1, y1, z0, c], data[x1, y1, z1, c], wz), wy
-    )
-    return blend(near, far, wx)
+def steps_of(shape: tuple, channels: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """From a value of the flattened array to the next along each axis; 0 where it is one voxel thick."""
+    nx, ny, nz = shape[:3]
+    return np.uint64((nx > 1) * ny * nz * channels), np.uint64((ny > 1) * nz * channels), np.uint64((nz > 1) * channels)
 
 
 @inline
-def sample_row(data: np.ndarray, points: np.ndarray, start: np.uint64, stop: np.uint64, out: np.ndarray) -> None:
-    """`trilinear` for `data` (x, y, z), two voxels thick at least, at a run of `points` (3, n), which it overwrites."""
-    nx, ny, nz = data.shape
-    first = out.view(np.uint32)
+def _blend(first: float, second: float, weight: float) -> tuple[float, float]:
+    return first + weight * (second - first), second - first
+
+
+@inline
+def trilinear(flat: np.ndarray, first: np.uint64, steps: tuple, wx: float, wy: float, wz: float) -> tuple:
+    """The value within a cell, and its slope along each axis. The compiler drops the slopes where they go unused."""
+    sx, sy, sz = steps
+    a, da = _blend(flat[first], flat[first + sz], wz)
+    b, db = _blend(flat[first + sy], flat[first + sy + sz], wz)
+    c, dc = _blend(flat[first + sx], flat[first + sx + sz], wz)
+    d, dd = _blend(flat[first + sx + sy], flat[first + sx + sy + sz], wz)
+    (near, near_slope), (far, far_slope) = _blend(a, b, wy), _blend(c, d, wy)
+    value, along_x = _blend(near, far, wx)
+    along_z = _blend(_blend(da, db, wy)[0], _blend(dc, dd, wy)[0], wx)[0]
+    return value, along_x, _blend(near_slope, far_slope, wx)[0], along_z
+
+
+@inline
+def find_cells(shape: tuple, row: np.ndarray, start: np.uint64, stop: np.uint64) -> None:
+    """Turn the positions in `row[:3]` of a float32 (4, n) into their cells, for `read_cells`.
+
+    Two short loops vectorise, where one that did both would not.
+    """
+    first = row[3].view(np.uint32)
     for n in range(start, stop):
-        x = min(max(ZERO, points[0, n]), np.float32(nx - 1.001))
-        y = min(max(ZERO, points[1, n]), np.float32(ny - 1.001))
-        z = min(max(ZERO, points[2, n]), np.float32(nz - 1.001))
-        i, j, k = np.int32(x), np.int32(y), np.int32(z)
-        first[n] = (i * np.int32(ny) + j) * np.int32(nz) + k
-        points[0, n], points[1, n], points[2, n] = x - np.float32(i), y - np.float32(j), z - np.float32(k)
-    flat, row, plane = data.reshape(-1), np.uint64(nz), np.uint64(ny * nz)
+        first[n], row[0, n], row[1, n], row[2, n] = cell_at(shape, row[0, n], row[1, n], row[2, n])
+
+
+@inline
+def read_cells(
+    data: np.ndarray, channel: int, row: np.ndarray, start: np.uint64, stop: np.uint64, out: np.ndarray
+) -> None:
+    """One channel of `data` (x, y, z, channel) in the cells of `row`."""
+    flat, first, channels = data.reshape(-1)[channel:], row[3].view(np.uint32), data.shape[3]
+    steps = steps_of(data.shape, channels)
     for n in range(start, stop):
-        a, wy, wz = np.uint64(first[n]), points[1, n], points[2, n]
-        b, c, d = a + row, a + plane, a + plane + row
-        near = blend(blend(flat[a], flat[a + NEXT], wz), blend(flat[b], flat[b + NEXT], wz), wy)
-        far = blend(blend(flat[c], flat[c + NEXT], wz), blend(flat[d], flat[d + NEXT], wz), wy)
-        out[n] = blend(near, far, points[0, n])
+        out[n] = trilinear(flat, np.uint64(first[n]) * np.uint64(channels), steps, row[0, n], row[1, n], row[2, n])[0]
 
 
 @inline
@@ -67,27 +82,31 @@ def is_inside(shape: tuple, x: float, y: float, z: float) -> bool:
 @parallel_kernel
 def _linear(data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out: np.ndarray) -> None:
     for block in prange(-(-len(points) // BLOCK)):
-        for n in range(block * BLOCK, min((block + 1) * BLOCK, len(points))):
-            px, py, pz = points[n, 0], points[n, 1], points[n, 2]
-            if extend or is_inside(data.shape, px, py, pz):
-                x, y, z = bracket(px, data.shape[0]), bracket(py, data.shape[1]), bracket(pz, data.shape[2])
-                for channel in range(data.shape[3]):
-                    out[n, channel] = trilinear(data, x, y, z, channel)
-            else:
-                for channel in range(data.shape[3]):
-                    out[n, channel] = fill
+        some, target = points[block * BLOCK : (block + 1) * BLOCK], out[block * BLOCK : (block + 1) * BLOCK]
+        row, values, count = np.empty((4, BLOCK), np.float32), np.empty(BLOCK, np.float32), np.uint64(len(some))
+        inside, flat = np.empty(BLOCK, np.bool_), some.reshape(-1)
+        for n in range(len(some)):
+            row[0, n], row[1, n], row[2, n] = flat[3 * n], flat[3 * n + 1], flat[3 * n + 2]
+        for n in range(count):
+            inside[n] = extend | is_inside(data.shape, row[0, n], row[1, n], row[2, n])
+        find_cells(data.shape, row, np.uint64(0), count)
+        for channel in range(data.shape[3]):
+            read_cells(data, channel, row, np.uint64(0), count, values)
+            for n in range(count):
+                target[n, channel] = values[n] if inside[n] else fill
 
 
 @parallel_kernel
 def _nearest(data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: bool, out: np.ndarray) -> None:
     """The arrays are seen as bytes, so that one compiled kernel serves every type."""
-    nx, ny, nz, size = data.shape
+    flat, size, (sx, sy, sz) = data.reshape(-1), np.uint64(data.shape[3]), steps_of(data.shape, data.shape[3])
     for n in prange(len(points)):
         px, py, pz = points[n, 0], points[n, 1], points[n, 2]
-        x, y, z = bracket(px + HALF, nx)[0], bracket(py + HALF, ny)[0], bracket(pz + HALF, nz)[0]
+        first, wx, wy, wz = cell_at(data.shape, px, py, pz)
+        at = first * size + np.uint64(wx >= HALF) * sx + np.uint64(wy >= HALF) * sy + np.uint64(wz >= HALF) * sz
         inside = extend or is_inside(data.shape, px, py, pz)
         for byte in range(size):
-            out[n, byte] = data[x, y, z, byte] if inside else fill[byte]
+            out[n, byte] = flat[at + byte] if inside else fill[byte]
 
 
 def as_channels(data: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:

@@ -11,7 +11,17 @@ import numpy as np
 from numba import prange
 
 from bids_app.imaging.filters import smooth
-from bids_app.imaging.interpolation import as_channels, bracket, interpolate, trilinear
+from bids_app.imaging.interpolation import (
+    NEXT,
+    ONE,
+    as_channels,
+    cell_at,
+    find_cells,
+    interpolate,
+    read_cells,
+    steps_of,
+    trilinear,
+)
 from bids_app.imaging.jit import inline, parallel_kernel
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
 
@@ -31,24 +41,28 @@ def product(matrix: np.ndarray, x: float, y: float, z: float, w: float) -> tuple
 
 
 @inline
-def vector_at(vectors: np.ndarray, px: float, py: float, pz: float) -> tuple[float, float, float]:
-    """A field (x, y, z, 3) at a voxel position, extended beyond its edge."""
-    x, y, z = bracket(px, vectors.shape[0]), bracket(py, vectors.shape[1]), bracket(pz, vectors.shape[2])
-    return trilinear(vectors, x, y, z, 0), trilinear(vectors, x, y, z, 1), trilinear(vectors, x, y, z, 2)
+def _map_row(matrix: np.ndarray, i: int, j: int, row: np.ndarray) -> None:
+    for k in range(row.shape[1]):
+        row[0, k], row[1, k], row[2, k] = product(matrix, np.float32(i), np.float32(j), np.float32(np.int32(k)), ONE)
 
 
 @parallel_kernel
 def _map_grid(linear: np.ndarray, vectors: np.ndarray, to_field: np.ndarray, out: np.ndarray) -> None:
-    one = np.float32(1)
-    for i in prange(out.shape[0]):
-        for j in range(out.shape[1]):
-            for k in range(out.shape[2]):
-                x, y, z = product(linear, np.float32(i), np.float32(j), np.float32(k), one)
-                if vectors.shape[0]:
-                    fx, fy, fz = product(to_field, np.float32(i), np.float32(j), np.float32(k), one)
-                    dx, dy, dz = vector_at(vectors, fx, fy, fz)
-                    x, y, z = x + dx, y + dy, z + dz
-                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = x, y, z
+    nx, ny, nz, _ = out.shape
+    for i in prange(nx):
+        mapped, cells, shift = np.empty((3, nz), np.float32), np.empty((4, nz), np.float32), np.empty(nz, np.float32)
+        for j in range(ny):
+            _map_row(linear, i, j, mapped)
+            if vectors.shape[0]:
+                _map_row(to_field, i, j, cells)
+                find_cells(vectors.shape, cells, np.uint64(0), np.uint64(nz))
+                for axis in range(3):
+                    read_cells(vectors, axis, cells, np.uint64(0), np.uint64(nz), shift)
+                    for k in range(nz):
+                        mapped[axis, k] += shift[k]
+            target = out[i, j].reshape(-1)
+            for k in range(nz):
+                target[3 * k], target[3 * k + 1], target[3 * k + 2] = mapped[0, k], mapped[1, k], mapped[2, k]
 
 
 @parallel_kernel
@@ -60,17 +74,21 @@ def _turn(vectors: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
 @parallel_kernel
 def _invert(vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """Solve `start + out + vectors(start + out) = start` at each point, with shorter steps where it overshoots."""
-    one = np.float32(1)
+    flat, steps = vectors.reshape(-1), steps_of(vectors.shape, 3)
     for i in prange(out.shape[0]):
         for j in range(out.shape[1]):
             x = y = z = np.float32(0)  # each point starts from its neighbour's answer
             for k in range(out.shape[2]):
-                step, previous = one, np.float32(np.inf)
+                step, previous = ONE, np.float32(np.inf)
                 for _ in range(INVERSION_STEPS):
                     px, py, pz = product(
-                        to_field, starts[i, j, k, 0] + x, starts[i, j, k, 1] + y, starts[i, j, k, 2] + z, one
+                        to_field, starts[i, j, k, 0] + x, starts[i, j, k, 1] + y, starts[i, j, k, 2] + z, ONE
                     )
-                    dx, dy, dz = vector_at(vectors, px, py, pz)
+                    cell, wx, wy, wz = cell_at(vectors.shape, px, py, pz)
+                    first = cell * np.uint64(3)
+                    dx = trilinear(flat, first, steps, wx, wy, wz)[0]
+                    dy = trilinear(flat, first + NEXT, steps, wx, wy, wz)[0]
+                    dz = trilinear(flat, first + NEXT + NEXT, steps, wx, wy, wz)[0]
                     error = (x + dx) ** 2 + (y + dy) ** 2 + (z + dz) ** 2
                     if error < INVERSION_TOLERANCE_MM**2:
                         break

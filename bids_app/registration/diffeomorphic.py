@@ -15,7 +15,7 @@ from numba import prange
 
 from bids_app.imaging.arrays import dilated, interleaved
 from bids_app.imaging.filters import box_mean, gaussian
-from bids_app.imaging.interpolation import HALF, NEXT, ONE, ZERO, as_channels, sample_row
+from bids_app.imaging.interpolation import HALF, NEXT, ONE, ZERO, as_channels, find_cells, read_cells
 from bids_app.imaging.jit import parallel_kernel
 from bids_app.imaging.resample import blur_to, resample
 from bids_app.imaging.transform import Transform, product
@@ -52,14 +52,15 @@ def _warp(
 ) -> None:
     """`out` gets three channels, each times the weight: `warped`, its square and its product with the fixed image."""
     for i in prange(warped.shape[0]):
-        row = np.empty((3, warped.shape[2]), np.float32)
+        row = np.empty((4, warped.shape[2]), np.float32)
         for j in range(warped.shape[1]):
             start, stop = spans[i, j]
             for k in range(start, stop):
                 x, y = np.float32(i) + field[0, i, j, k], np.float32(j) + field[1, i, j, k]
                 z = np.float32(np.int32(k)) + field[2, i, j, k]
                 row[0, k], row[1, k], row[2, k] = product(to_moving, x, y, z, ONE)
-            sample_row(moving, row, start, stop, warped[i, j])
+            find_cells(moving.shape, row, start, stop)
+            read_cells(moving, 0, row, start, stop, warped[i, j])
             for k in range(start, stop):
                 weighted = warped[i, j, k] * fixed[WEIGHT, i, j, k]
                 out[0, i, j, k], out[1, i, j, k] = weighted, weighted * warped[i, j, k]
@@ -195,7 +196,7 @@ def register_diffeomorphic(
         in_voxels = transform.then(np.linalg.inv(voxel_to_moving)).displacement
         field = Transform(np.zeros((4, 4)), in_voxels).on_grid(grid)
         to_moving = (np.linalg.inv(target.affine) @ voxel_to_moving).astype(np.float32)
-        field = _climb(image.data / fixed_range, weights, as_channels(target.data)[..., 0], to_moving, field, level)
+        field = _climb(image.data / fixed_range, weights, as_channels(target.data), to_moving, field, level)
         if level is levels[-1]:
             _unfold(field)
         transform = Transform(np.linalg.inv(grid.affine), Volume(field, grid.affine)).then(voxel_to_moving)

@@ -9,8 +9,8 @@ from numba import prange
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
-from bids_app.imaging.interpolation import as_channels, blend, bracket, interpolate, is_inside
-from bids_app.imaging.jit import inline, parallel_kernel, serial_blas
+from bids_app.imaging.interpolation import as_channels, cell_at, interpolate, is_inside, steps_of, trilinear
+from bids_app.imaging.jit import parallel_kernel, serial_blas
 from bids_app.imaging.resample import blur_to, coarsen
 from bids_app.imaging.transform import product
 from bids_app.imaging.volume import Volume, apply_matrix, scaling
@@ -39,29 +39,22 @@ def _generators() -> np.ndarray:
 GENERATORS = _generators()
 
 
-@inline
-def _value_and_slope(image: np.ndarray, px: float, py: float, pz: float) -> tuple:
-    """The trilinear value and its derivatives by the voxel position. Beyond the image lies background."""
-    if not is_inside(image.shape, px, py, pz):
-        return np.float32(0), np.float32(0), np.float32(0), np.float32(0)
-    (x0, x1, wx), (y0, y1, wy) = bracket(px, image.shape[0]), bracket(py, image.shape[1])
-    z0, z1, wz = bracket(pz, image.shape[2])
-    a, b, c, d = image[x0, y0, z0], image[x0, y1, z0], image[x1, y0, z0], image[x1, y1, z0]
-    da, db, dc, dd = image[x0, y0, z1] - a, image[x0, y1, z1] - b, image[x1, y0, z1] - c, image[x1, y1, z1] - d
-    a, b, c, d = a + wz * da, b + wz * db, c + wz * dc, d + wz * dd
-    near, far = blend(a, b, wy), blend(c, d, wy)
-    return blend(near, far, wx), far - near, blend(b - a, d - c, wx), blend(blend(da, db, wy), blend(dc, dd, wy), wx)
-
-
 @parallel_kernel
 def _joint_histogram(
     image: np.ndarray, points: np.ndarray, bins: np.ndarray, matrix: np.ndarray, sampled: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each moving value is spread over three bins by a quadratic B-spline, which makes the histogram smooth."""
+    """Each moving value is spread over three bins by a quadratic B-spline, which makes the histogram smooth.
+
+    `sampled` gets that value and its slopes. Beyond the image lies background.
+    """
+    flat, steps = image.reshape(-1), steps_of(image.shape, 1)
     for block in prange(BLOCKS):
         for n in range(block * len(points) // BLOCKS, (block + 1) * len(points) // BLOCKS):
             x, y, z = product(matrix, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
-            sampled[n, 0], sampled[n, 1], sampled[n, 2], sampled[n, 3] = _value_and_slope(image, x, y, z)
+            first, wx, wy, wz = cell_at(image.shape, x, y, z)
+            found, seen = trilinear(flat, np.uint64(first), steps, wx, wy, wz), is_inside(image.shape, x, y, z)
+            for column in range(4):
+                sampled[n, column] = found[column] * seen
             low = int(sampled[n, 0])
             t = sampled[n, 0] - low
             out[block, bins[n], low] += 0.5 * (1 - t) ** 2

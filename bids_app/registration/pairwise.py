@@ -1,7 +1,6 @@
 """Registering one brain to another, by either engine."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.registration.diffeomorphic import Level, register_diffeomorphic
 from bids_app.registration.linear import pose_starts, register_linear
 
-Engine = Literal["native", "ants"]
 PAIR_LEVELS = (Level(4.0, 30), Level(2.0, 25, 1.8, 0.65), Level(1.0, 10, 1.5, 0.63))  # from one person to another
 MARGIN_MM = 8.0
 

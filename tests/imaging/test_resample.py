@@ -14,10 +14,18 @@ from tests.heads import AFFINES, triples
 NOISE = np.random.default_rng(0).random((9, 12, 7), np.float32)
 
 
-@given(st.lists(triples(-3, 14), min_size=1, max_size=20))
-def test_interpolation_equals_scipy(points):
-    expected = ndimage.map_coordinates(NOISE, np.transpose(points), order=1, mode="nearest")
-    np.testing.assert_allclose(interpolate(NOISE, np.array(points), fill=None), expected, atol=1e-5)
+@given(st.lists(triples(-3, 14), min_size=1, max_size=20), st.tuples(*[st.sampled_from([1, 2, 12])] * 3))
+def test_interpolation_equals_scipy(points, shape):
+    data = NOISE[: shape[0], : shape[1], : shape[2]]
+    expected = ndimage.map_coordinates(data, np.transpose(points), order=1, mode="nearest")
+    np.testing.assert_allclose(interpolate(data, np.array(points), fill=None), expected, atol=1e-5)
+
+
+def test_many_points_and_channels_equal_scipy_by_either_order():
+    points, channels = np.random.default_rng(1).uniform(-3, 14, (1300, 3)), np.stack([NOISE, NOISE**2], axis=-1)
+    for order in (0, 1):
+        expected = [ndimage.map_coordinates(channels[..., c], points.T, order=order, mode="nearest") for c in (0, 1)]
+        np.testing.assert_allclose(interpolate(channels, points, order, fill=None).T, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("order", [0, 1])
