@@ -94,7 +94,7 @@ def _mean_m0(
     """The mean of the M0 volumes, and the pose of each relative to that mean."""
     region = widened(head_mask(volume_at(source, volumes[0])), source.grid.spacing, HEAD_MARGIN_MM)
     _, poses = align_like(source, volumes, volumes, region, slice_axis)
-    stack = np.stack([moved_back(volume_at(source, index), poses[index], region) for index in volumes])
+    stack = moved_back(source, volumes, poses, region)
     return source.with_data(np.nan_to_num(known_mean(stack / shares[:, None, None, None]))), poses
 
 

@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.volume import Volume, apply_matrix
 from bids_app.perfusion.acquisition import Acquisition, Timing
 from bids_app.perfusion.alignment import align_contrasts
@@ -45,7 +46,7 @@ class Motion:
 
 
 def volume_at(series: Volume, index: int) -> Volume:
-    return series.with_data(np.ascontiguousarray(series.data[..., index], np.float32))
+    return series.with_data(c_ordered(series.data[..., index]))
 
 
 def mean_of(series: Volume, volumes: np.ndarray) -> Volume:
@@ -55,13 +56,15 @@ def mean_of(series: Volume, volumes: np.ndarray) -> Volume:
     return series.with_data(np.ascontiguousarray(total / len(volumes)))
 
 
-def moved_back(volume: Volume, pose: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """The volume with its `region` (a mask) motion corrected; NaN where the head had left the field of view."""
-    data = volume.data.copy()
-    if not np.allclose(pose, np.eye(4)):
-        in_voxels = np.linalg.inv(volume.affine) @ pose @ volume.affine
-        data[region] = Spline(volume.data, exact=True)(np.argwhere(region), in_voxels)
-    return data
+def moved_back(series: Volume, volumes: np.ndarray, poses: dict[int, np.ndarray], region: np.ndarray) -> np.ndarray:
+    """These volumes (n, x, y, z), corrected within the mask `region`; NaN where the head had left the field of view."""
+    stack = np.empty((len(volumes), *region.shape), np.float32)
+    voxels, at = np.argwhere(region).astype(np.float32, order="C"), np.flatnonzero(region)
+    for data, index in zip(stack, volumes, strict=True):
+        data[...] = volume_at(series, index).data
+        if not np.allclose(pose := poses.get(index, np.eye(4)), np.eye(4)):
+            data.ravel()[at] = Spline(data, exact=True)(voxels, np.linalg.inv(series.affine) @ pose @ series.affine)
+    return stack
 
 
 def estimate_motion(series: Volume, acquisition: Acquisition) -> Motion:
@@ -93,8 +96,9 @@ def align_like(
 ) -> tuple[Volume, dict[int, np.ndarray]]:
     """The most typical of `candidates`, and the pose of each of `volumes` relative to it."""
     voxels = np.argwhere(region)
-    samples = series.data[tuple(voxels[:: 1 + len(voxels) // _MEDOID_VOXELS].T)][:, candidates]
-    chosen = candidates[np.abs(samples - np.median(samples, axis=1, keepdims=True)).sum(axis=0).argmin()]
+    some = tuple(voxels[:: 1 + len(voxels) // _MEDOID_VOXELS].T)
+    samples = np.array([series.data[..., index][some] for index in candidates])
+    chosen = candidates[np.abs(samples - np.median(samples, axis=0)).sum(axis=1).argmin()]
     reference, poses, pose = volume_at(series, chosen), {}, np.eye(4)
     if len(volumes) == 1:
         return reference, {int(chosen): pose}

@@ -55,7 +55,7 @@ class Realigner:
         gradient = (np.subtract(probes[0], probes[1]).T / (2 * _PROBE_VOXELS)) @ self._to_voxels[:3, :3]
         steepest = np.sort(np.argsort(-np.linalg.norm(gradient, axis=1))[:SAMPLES])
         voxels, gradient = voxels[steepest], gradient[steepest]
-        self._voxels, self._slices = voxels.astype(np.float32), voxels[:, slice_axis]
+        self._voxels, self._slices = voxels.astype(np.float32, order="C"), voxels[:, slice_axis]
         self._values = spline(self._voxels, np.eye(4)).astype(float)
         slopes = np.hstack([gradient, np.cross(apply_matrix(self._affine, voxels) - centre, gradient)])
         self._solver = np.linalg.pinv(np.column_stack([self._without_gains(slope) for slope in slopes.T]))

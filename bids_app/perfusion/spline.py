@@ -5,46 +5,51 @@ its shift, and the difference between two blurs would be larger than the label.
 """
 
 import numpy as np
+from numba import prange
 
 from bids_app.imaging.filters import convolve
-from bids_app.imaging.interpolation import is_inside
-from bids_app.imaging.jit import inline, kernel
+from bids_app.imaging.interpolation import BLOCK, HALF, NEXT, ONE, ZERO, is_inside
+from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.transform import product
 
+_SIXTH = np.float32(1 / 6)
 _PAD = 2  # voxels that a spline reaches beyond the edge
 _PREFILTER = np.sqrt(3) * (np.sqrt(3) - 2) ** np.arange(11)  # the spline's inverse (Unser 1993), exact to 1e-6
 
 
 @inline
-def _taps(position: float, size: int) -> tuple[np.uint64, tuple[float, float, float, float]]:
-    """The first of four padded voxels around a position, and their weights."""
-    held = min(max(position, 0.0), size - 1.0)
-    low = int(held)
-    t = held - low
-    first, last = (1 - t) ** 3 / 6, t**3 / 6
-    second = 2 / 3 - t * t * (1 - t / 2)
-    return np.uint64(low + _PAD - 1), (first, second, 1 - first - second - last, last)
+def _taps(position: float, size: int, out: np.ndarray, axis: int, n: int) -> np.int32:
+    """The first of four padded voxels around a position; their weights go to `out[axis, :, n]`."""
+    held = min(max(ZERO, np.float32(position)), np.float32(size - 1))
+    low = np.int32(held)
+    t = held - np.float32(low)
+    first, last = (ONE - t) * (ONE - t) * (ONE - t) * _SIXTH, t * t * t * _SIXTH
+    second = np.float32(2 / 3) - t * t * (ONE - HALF * t)
+    third = ONE - first - second - last
+    out[axis, 0, n], out[axis, 1, n], out[axis, 2, n], out[axis, 3, n] = first, second, third, last
+    return low + np.int32(_PAD - 1)
 
 
-@kernel
+@parallel_kernel
 def _sample(knots: np.ndarray, voxels: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    shape = (knots.shape[0] - 2 * _PAD, knots.shape[1] - 2 * _PAD, knots.shape[2] - 2 * _PAD)
-    for n in range(len(voxels)):
-        i, j, k = voxels[n, 0], voxels[n, 1], voxels[n, 2]
-        px = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3]
-        py = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3]
-        pz = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 2] * k + matrix[2, 3]
-        if not is_inside(shape, px, py, pz):
-            out[n] = np.nan
-            continue
-        (x, wx), (y, wy), (z, wz) = _taps(px, shape[0]), _taps(py, shape[1]), _taps(pz, shape[2])
-        total = 0.0
-        for a in range(4):
-            for b in range(4):
-                along = 0.0
-                for c in range(4):
-                    along += wz[c] * knots[x + np.uint64(a), y + np.uint64(b), z + np.uint64(c)]
-                total += wx[a] * wy[b] * along
-        out[n] = total
+    nx, ny, nz = knots.shape
+    shape, flat = (nx - 2 * _PAD, ny - 2 * _PAD, nz - 2 * _PAD), knots.reshape(-1)
+    for block in prange(-(-len(voxels) // BLOCK)):
+        some, target = voxels[block * BLOCK : (block + 1) * BLOCK].reshape(-1), out[block * BLOCK : (block + 1) * BLOCK]
+        w, first = np.empty((3, 4, BLOCK), np.float32), np.empty(BLOCK, np.uint32)
+        for n in range(len(target)):
+            px, py, pz = product(matrix, some[3 * n], some[3 * n + 1], some[3 * n + 2], ONE)
+            x, y, z = _taps(px, shape[0], w, 0, n), _taps(py, shape[1], w, 1, n), _taps(pz, shape[2], w, 2, n)
+            first[n] = (x * np.int32(ny) + y) * np.int32(nz) + z
+            target[n] = ZERO if is_inside(shape, px, py, pz) else np.float32(np.nan)
+        for n in range(len(target)):
+            s0 = s1 = s2 = s3 = ZERO
+            for a in range(4):
+                for b in range(4):
+                    at, weight = first[n] + np.uint64((a * ny + b) * nz), w[0, a, n] * w[1, b, n]
+                    s0, s1 = s0 + weight * flat[at], s1 + weight * flat[at + NEXT]
+                    s2, s3 = s2 + weight * flat[at + np.uint64(2)], s3 + weight * flat[at + np.uint64(3)]
+            target[n] += s0 * w[2, 0, n] + s1 * w[2, 1, n] + s2 * w[2, 2, n] + s3 * w[2, 3, n]
 
 
 class Spline:
@@ -57,5 +62,5 @@ class Spline:
     def __call__(self, voxels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """Values at `matrix @ voxels` (n, 3), both in voxel indices; NaN more than half a voxel outside."""
         values = np.empty(len(voxels), np.float32)
-        _sample(self._knots, np.ascontiguousarray(voxels, np.float32), np.ascontiguousarray(matrix, float), values)
+        _sample(self._knots, np.ascontiguousarray(voxels, np.float32), matrix.astype(np.float32), values)
         return values

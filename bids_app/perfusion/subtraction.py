@@ -7,7 +7,7 @@ import numpy as np
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion.acquisition import Acquisition
 from bids_app.perfusion.masks import head_mask, widened
-from bids_app.perfusion.motion import HEAD_MARGIN_MM, MAD_TO_SD, Motion, mean_of, moved_back, volume_at
+from bids_app.perfusion.motion import HEAD_MARGIN_MM, MAD_TO_SD, Motion, mean_of, moved_back
 
 FEWEST_PAIRS_TO_JUDGE = 3
 NOISE_RATIO = 1.6  # a pair with over sqrt(2) times the usual noise makes the mean worse; this leaves a margin
@@ -37,13 +37,10 @@ def subtract(series: Volume, acquisition: Acquisition, motion: Motion) -> Differ
     head = head_mask(mean_of(series, np.concatenate([timing.controls for timing in acquisition.timings])))
     region = widened(head, series.grid.spacing, HEAD_MARGIN_MM + motion.displacement_mm.max(initial=0))
 
-    def corrected(volumes: np.ndarray) -> np.ndarray:
-        return np.stack([moved_back(volume_at(series, i), motion.poses.get(i, np.eye(4)), region) for i in volumes])
-
     means, controls, repeats, outliers = [], [], [], []
     for timing in acquisition.timings:
-        control = corrected(timing.controls)
-        pairs = control - corrected(timing.labels) if len(timing.labels) else control
+        control = moved_back(series, timing.controls, motion.poses, region)
+        pairs = control - moved_back(series, timing.labels, motion.poses, region) if len(timing.labels) else control
         kept = ~outlying(pairs[:, head])
         means.append(known_mean(pairs[kept]))
         controls.append(known_mean(control[kept]))
