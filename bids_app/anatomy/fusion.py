@@ -11,12 +11,12 @@ import numpy as np
 from numba import prange
 from scipy import ndimage
 
-from bids_app.anatomy.pipeline import measure_anatomy
+from bids_app.anatomy.pipeline import FINEST_MM, measure_anatomy
 from bids_app.anatomy.result import Anatomy
 from bids_app.anatomy.tissue import to_level
 from bids_app.imaging.filters import gaussian
 from bids_app.imaging.jit import parallel_kernel
-from bids_app.imaging.resample import resample
+from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.registration.pairwise import PAIR_LEVELS, deformation
@@ -25,6 +25,7 @@ PATCH_SIGMA_MM = 0.9
 LEAST_DIFFERENCE = 0.007  # on the scale of `Tissues.level`, squared
 REGION_SIGMA_MM = 4.0
 LOCAL_MEAN_MM = 10.0
+BRIGHTEST_FLUID = 0.5
 CANDIDATES = 6  # labels that one voxel keeps count of
 
 
@@ -49,7 +50,8 @@ def levelled_brain(anatomy: Anatomy) -> Volume:
     grey, white = (np.median(image.data[tissue.data > 0.9]) for tissue in (anatomy.gm, anatomy.wm))
     fluid = np.percentile(image.data[(anatomy.csf.data > 0.5) & (image.data > 0)], 10)
     level = np.clip(to_level(image.data, np.array([fluid, grey, white])), 0, 2.3)
-    return image.with_data(level * anatomy.icv_mask.data)
+    np.minimum(level, BRIGHTEST_FLUID, out=level, where=anatomy.csf.data > 0.99)  # or marrow would pass for cortex
+    return coarsen(image.with_data(level * anatomy.icv_mask.data), FINEST_MM)
 
 
 def prepare_atlas(t1w: Volume, labels: Volume, registration: str = "native", bias: str = "polynomial") -> Atlas:
@@ -114,5 +116,7 @@ def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, n
 def fuse(anatomy: Anatomy, atlases: Iterable[Atlas], registration: str = "native") -> Fusion:
     """Labels and a brain mask on the grid of `anatomy.labels`. One atlas is in memory at a time."""
     scan = levelled_brain(anatomy)
-    labels = vote(scan, anatomy.icv_mask.data, (carry(atlas, scan, anatomy, registration) for atlas in atlases))
-    return Fusion(scan.with_data(labels), scan.with_data(ndimage.binary_fill_holes(labels != 0)))
+    inside = resample(anatomy.icv_mask, scan.grid, order=0).data
+    voted = vote(scan, inside, (carry(atlas, scan, anatomy, registration) for atlas in atlases))
+    labels = resample(scan.with_data(voted), anatomy.icv_mask.grid, order=0)
+    return Fusion(labels, labels.with_data(ndimage.binary_fill_holes(labels.data != 0)))

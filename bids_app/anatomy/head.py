@@ -61,8 +61,8 @@ def repair(t1w: Volume) -> Volume:
     if some.size < 100 or some.min() == some.max():
         raise DataError("the image is empty: it has no contrast above zero. Check its conversion from DICOM.")
     ceiling = OUTLIER_FACTOR * np.percentile(some[some >= np.median(some)], 99)
-    sound = np.abs(data) <= ceiling
-    if not sound.all():
+    if not -ceiling <= data.min() <= data.max() <= ceiling:
+        sound = np.abs(data) <= ceiling
         data[~sound] = 0
         data[~sound] = box_mean(data, 1)[~sound] / np.maximum(box_mean(sound, 1)[~sound], 0.2)
     return upright.with_data(_without_noisy_air(np.maximum(data, 0, out=data)))

@@ -8,8 +8,9 @@ from bids_app.anatomy.deep import CLASSES, CORTEX, CSF, FLUID, NUCLEI, STRUCTURE
 from bids_app.anatomy.tissue import Tissues
 from bids_app.imaging.arrays import masked
 from bids_app.imaging.interpolation import interpolate
+from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume
+from bids_app.imaging.volume import Grid, Volume
 from bids_app.templates.builtin import Template
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
 
@@ -89,3 +90,13 @@ def label_structures(
 
     csf, gm, wm = (unmasked(np.minimum(share, 1)) for share in (fluid, cortex, white))
     return Segmentation(csf, gm, wm, unmasked(labels.astype(np.int16)), totals * mask.grid.voxel_ml)
+
+
+def on_finer_grid(found: Segmentation, cavity: Volume, scan: Grid) -> tuple[Segmentation, Volume]:
+    """The maps and their cavity, on the part of `scan` that holds them."""
+    grid = scan.crop(scan.box_around(cavity.grid.corners))
+    labels = resample(found.labels, grid, order=0)
+    inside = labels.data > 0
+    gm, wm = (resample(tissue, grid).data * inside for tissue in (found.gm, found.wm))
+    csf, grey, white, mask = map(labels.with_data, (np.maximum(inside - gm - wm, 0), gm, wm, inside))
+    return Segmentation(csf, grey, white, labels, found.label_ml), mask

@@ -4,7 +4,7 @@ from bids_app.anatomy.bias import estimate_bias, without_bias
 from bids_app.anatomy.deep import label_deep
 from bids_app.anatomy.head import find_head, repair
 from bids_app.anatomy.intracranial import HIGHEST_MM, carried_height, estimated_mask, intracranial_mask
-from bids_app.anatomy.labels import label_structures
+from bids_app.anatomy.labels import label_structures, on_finer_grid
 from bids_app.anatomy.lesions import without_lesions
 from bids_app.anatomy.normalisation import fit_brain, fit_roughly, fit_ventricles, modulate
 from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_brain
@@ -13,9 +13,11 @@ from bids_app.anatomy.tissue import classify_tissue, fluid_intensity
 from bids_app.anatomy.volumes import sum_rows
 from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.jit import serial_blas
+from bids_app.imaging.resample import coarsen
 from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import analysis_grid, load_template
 
+FINEST_MM = 0.85  # finer voxels are mostly the scanner's own interpolation, and add time and noise but no detail
 VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
 BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the cavity holds CSF and dura alone
 
@@ -24,7 +26,8 @@ BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the cavity h
 def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "polynomial") -> Anatomy:
     """Measure a 3D scan of any orientation, whole head or skull-stripped. Raises `DataError` if it is no T1w brain."""
     template = load_template()
-    scan = repair(t1w)
+    repaired = repair(t1w)
+    scan = coarsen(repaired, FINEST_MM)
 
     # A.2.1: registration, as far as the raw scan allows
     head = find_head(scan, template)
@@ -61,6 +64,10 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     metrics = measure_quality(head, tissues, field, fit.template_to_scan, template)
     coverage = Probe.of(head.image, rough.template_to_scan, template).coverage()
     quality, volumes_ml = judge(metrics, sum_rows(found.label_ml), coverage, head)
+    modulated_gm = modulate(found.gm, fit.template_to_scan, analysis_grid())
+    if scan is not repaired:
+        corrected = without_bias(repaired, field)
+        found, cavity = on_finer_grid(found, cavity, repaired.grid)
     return Anatomy(
         corrected=Volume(c_ordered(corrected.reoriented(t1w.affine).data.T).T, t1w.affine),  # in NIfTI's own order
         icv_mask=cavity,
@@ -68,7 +75,7 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
         wm=found.wm,
         csf=found.csf,
         labels=found.labels,
-        modulated_gm=modulate(found.gm, fit.template_to_scan, analysis_grid()),
+        modulated_gm=modulated_gm,
         scan_to_template=fit.scan_to_template,
         template_to_scan=fit.template_to_scan,
         volumes_ml=volumes_ml,

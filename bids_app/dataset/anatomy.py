@@ -50,8 +50,13 @@ class StoredAnatomy:
         return read_volume(self._image(PREPROC))
 
     @cached_property
+    def brain(self) -> Volume:
+        """`corrected` on the grid of the maps."""
+        return self._map(PREPROC, np.float32)
+
+    @cached_property
     def icv_mask(self) -> Volume:
-        return self.cropped(self._whole_mask)
+        return self._cropped(self._whole_mask)
 
     @cached_property
     def gm(self) -> Volume:
@@ -100,8 +105,7 @@ class StoredAnatomy:
         labels = self.labels if name == STRUCTURES else self._map(f"seg-{name}_dseg", np.int32)
         return Segmentation(labels, {region: tuple(members) for region, members in regions.items()})
 
-    def cropped(self, volume: Volume) -> Volume:
-        """A volume on the scan's own grid, such as `corrected`, on the grid of the maps."""
+    def _cropped(self, volume: Volume) -> Volume:
         return volume.reoriented().crop(self._box)
 
     @cached_property
@@ -116,7 +120,7 @@ class StoredAnatomy:
         return bounding_box(mask.data, np.ceil(MARGIN_MM / mask.grid.spacing))
 
     def _map(self, name: str, dtype: type) -> Volume:
-        return self.cropped(read_volume(self._image(name), dtype))
+        return read_volume(self._image(name), dtype, self._cropped)
 
     def _image(self, name: str) -> Path:
         return derivative(self.prefix, f"{name}.nii.gz")

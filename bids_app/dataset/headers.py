@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti1 import Nifti1Header, unit_codes
 
 from bids_app.errors import DataError
 from bids_app.imaging.volume import Grid, scaling
@@ -16,6 +16,10 @@ MAX_VALUES = 1_000_000_000  # in a series
 EXTENT_MM = (10, 1_000)  # the longest side of any image of a head
 MIN_AXIS_INDEPENDENCE = 0.1  # the volume of a voxel over the product of its edges
 FORMS_AGREE_MM = 1.0
+GEOMETRY_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
+)
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIFTI_UNITS_METER and _MICRON; others are mm or unknown
 
 
@@ -27,6 +31,23 @@ class Header:
     grid: Grid
     volumes: int
     doubts: tuple[str, ...]
+
+    def geometry(self) -> Nifti1Header:
+        """A blank header that places an image as this one was read.
+
+        ITK takes voxel sizes from `pixdim`, believes the unit, and may prefer the qform, so all are made to agree.
+        """
+        header = Nifti1Header()
+        header.set_data_shape(self.grid.shape)
+        for name in GEOMETRY_FIELDS:
+            header[name] = self.nifti[name]
+        header["pixdim"][:4] = self.nifti["pixdim"][:4]
+        stored = header.get_best_affine()
+        if header["sform_code"]:
+            header.set_qform(stored, int(header["qform_code"]))
+        if np.allclose(Grid(self.grid.shape, stored).spacing, self.grid.spacing, rtol=0.01):
+            header["xyzt_units"] = header["xyzt_units"] // 8 * 8 + unit_codes.code["mm"]
+        return header
 
 
 def interpret(nifti: Nifti1Header, path: Path) -> Header:

@@ -1,6 +1,6 @@
 """NIfTI files to volumes and back. Voxels stay in the file's own order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,6 @@ from bids_app.imaging.volume import Volume
 
 MAX_DEFLATE_RATIO = 1032  # zlib's "Technical Details"
 GZIP_LEVEL = 1
-GEOMETRY_FIELDS = (
-    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
-    *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
-)
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
     OSError,
@@ -34,29 +30,38 @@ _DAMAGE: tuple[Any, ...] = (
 )
 
 
+class DamagedImageError(DataError):
+    """The file is cut short or damaged, as against holding an image that cannot be used."""
+
+
 def read_header(path: Path) -> Header:
     with _opened(path) as (_, header):
         return header
 
 
-def read_volume(path: Path, dtype: Any = np.float32) -> Volume:
+def read_volume(path: Path, dtype: Any = np.float32, part: Callable[[Volume], Volume] | None = None) -> Volume:
     """A 3D image, with its scaling applied and its affine in mm."""
     if (count := read_header(path).volumes) > 1:
         raise DataError(f"{path} holds {count} volumes where one is expected. Save each as a file of its own.")
-    series = read_series(path, dtype)
+    series = read_series(path, dtype, part)
     return series.with_data(series.data[..., 0])
 
 
-def read_series(path: Path, dtype: Any = np.float32) -> Volume:
-    """An image as (x, y, z, volumes), even if it has one volume. With `dtype=None`, as it is stored or scaled."""
+def read_series(path: Path, dtype: Any = np.float32, part: Callable[[Volume], Volume] | None = None) -> Volume:
+    """An image as (x, y, z, volumes), even if it has one volume. With `dtype=None`, as it is stored or scaled.
+
+    `part` cuts out what is wanted, before the rest is converted.
+    """
     with _opened(path) as (image, header):
         stored, slope, intercept = image.dataobj.get_unscaled(), image.dataobj.slope, image.dataobj.inter
         image.dataobj.file_like.read(1)  # gzip checks its checksum only at the end
+    whole = Volume(stored.reshape((*header.grid.shape, header.volumes), order="F"), header.grid.affine)
+    wanted = part(whole) if part else whole
+    stored = wanted.data
     if (slope, intercept) != (1, 0):
         stored = stored * np.float32(slope)  # nibabel's own scaling would go through float64
         stored += intercept
-    data = stored.astype(dtype or stored.dtype.newbyteorder("="), copy=False)
-    return Volume(data.reshape((*header.grid.shape, header.volumes), order="F"), header.grid.affine)
+    return wanted.with_data(stored.astype(dtype or stored.dtype.newbyteorder("="), copy=False))
 
 
 @contextmanager
@@ -67,7 +72,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Header]]:
             start = file.read(Nifti2Header.sizeof_hdr)
             kinds: list[Any] = [k for k in (Nifti1Image, Nifti2Image) if k.header_class.may_contain_header(start)]
             if not kinds:
-                raise DataError(f"{path} is {'not a NIfTI image' if size else 'empty'}. Copy or convert it again.")
+                cause = "not a NIfTI image" if size else "empty"
+                raise DamagedImageError(f"{path} is {cause}. Copy or convert it again.")
             image = kinds[0].from_file_map(kinds[0].make_file_map({"image": file}), mmap=False)
             header = interpret(image.header, path)
             needed = image.dataobj.offset + np.prod(image.shape) * image.get_data_dtype().itemsize
@@ -76,7 +82,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Header]]:
             yield image, header
         except _DAMAGE as error:
             cause = " ".join(str(error).split())
-            raise DataError(f"{path} is truncated or damaged ({cause}). Copy or convert it again.") from error
+            raise DamagedImageError(f"{path} is truncated or damaged ({cause}). Copy or convert it again.") from error
 
 
 def write_image(
@@ -91,7 +97,7 @@ def write_image(
     stored = volume.with_data(_stored(volume.data, step))
     if like is not None and not _on_grid(stored, like):
         stored = stored.placed_on(like.grid)
-    image = Nifti1Image(stored.data, None, _geometry(stored, like), dtype=stored.data.dtype)
+    image = Nifti1Image(stored.data, None, like.geometry() if like else _geometry(stored), dtype=stored.data.dtype)
     image.header.set_slope_inter(step or 1, 0)
     image.header.set_intent(intent)
     write_bytes(path, igzip.compress(image.to_bytes(), GZIP_LEVEL, mtime=0))
@@ -112,14 +118,9 @@ def _stored(data: np.ndarray, step: float | None) -> np.ndarray:
     return data.astype(next(fitting, np.int32), copy=False)
 
 
-def _geometry(volume: Volume, like: Header | None) -> Nifti1Header:
+def _geometry(volume: Volume) -> Nifti1Header:
     header = Nifti1Header()
     header.set_data_shape(volume.data.shape)
-    if like is not None:
-        for name in GEOMETRY_FIELDS:
-            header[name] = like.nifti[name]
-        header["pixdim"][:4] = like.nifti["pixdim"][:4]
-        return header
     header.set_xyzt_units("mm", "sec")
     header.set_sform(volume.affine, "scanner")
     header.set_qform(volume.affine, "scanner")

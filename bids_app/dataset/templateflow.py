@@ -6,10 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bids_app.dataset.files import exclusive
+from bids_app.dataset.images import DamagedImageError, read_series
 from bids_app.errors import MissingInputError, UsageError
 
 NETWORK_TIMEOUT_SECONDS = 5
 IMAGE_EXTENSIONS = [".nii", ".nii.gz"]
+ADULT_VOLUME = {"extension": IMAGE_EXTENSIONS, "cohort": None, "space": None, "hemi": None}
 TABLE_SPELLINGS = {"CerebrA": "CerebA"}  # as in TemplateFlow's own file name
 
 
@@ -31,15 +34,19 @@ def atlas_files(template: str, atlas: str, desc: str | None) -> tuple[Path, Path
 
 def _fetch(template: str, entities: dict[str, Any]) -> Path:
     client = _client()
-    listed = client.ls(template, extension=IMAGE_EXTENSIONS, cohort=None, space=None, hemi=None, **entities)
+    listed = client.ls(template, **ADULT_VOLUME, **entities)
     if not listed:
         raise UsageError(f"TemplateFlow, in {client.cache.config.root}, {_what_there_is(template, entities)}.")
     # The client lists an empty file for each that it has yet to download.
-    best = min(listed, key=lambda path: (not _is_fetched(path), _resolution(path) or 0, len(path.name)))
-    if not _is_fetched(best):
+    best = min(listed, key=lambda path: (_is_empty(path), _resolution(path) or 0, len(path.name)))
+    if not _is_whole(best):
         query = entities | {"resolution": _resolution(best)}
         try:
-            client.get(template, extension=IMAGE_EXTENSIONS, **query)
+            with exclusive(best):
+                if not _is_whole(best):  # the client downloads in place, and keeps what an interruption leaves
+                    if not _is_empty(best):
+                        best.write_bytes(b"")
+                    client.get(template, **ADULT_VOLUME, **query)
         except (OSError, RuntimeError) as error:
             arguments = "".join(f", {key}={value!r}" for key, value in query.items())
             raise MissingInputError(
@@ -62,8 +69,16 @@ def _what_there_is(template: str, entities: dict[str, Any]) -> str:
     return f"has no image of {template} with {asked}. It has: {', '.join(names) or 'none'}"
 
 
-def _is_fetched(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > 0
+def _is_empty(path: Path) -> bool:
+    return not (path.is_file() and path.stat().st_size)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        read_series(path, dtype=None)
+    except (DamagedImageError, MissingInputError):
+        return False
+    return True
 
 
 def _resolution(path: Path) -> int | None:

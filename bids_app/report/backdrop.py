@@ -32,7 +32,7 @@ class Backdrop:
     def of_scan(cls, anatomy: StoredAnatomy) -> "Backdrop":
         warp = anatomy.template_to_scan
         field = warp.displacement and warp.displacement.with_data(np.ascontiguousarray(warp.displacement.data))
-        maps = (anatomy.cropped(anatomy.corrected), anatomy.icv_mask, anatomy.gm, anatomy.wm, anatomy.labels)
+        maps = (anatomy.brain, anatomy.icv_mask, anatomy.gm, anatomy.wm, anatomy.labels)
         return cls(*maps, Transform(warp.matrix, field))
 
     @classmethod

@@ -4,7 +4,7 @@ import pytest
 from bids_app.anatomy.intracranial import carried_height, intracranial_mask, outer_skull
 from bids_app.anatomy.normalisation import Fit
 from bids_app.anatomy.rays import cavity_rays
-from bids_app.imaging.resample import coarsen, resample
+from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import scaling
 from bids_app.templates.builtin import load_template
@@ -44,5 +44,5 @@ def test_the_cavity_follows_the_skull_and_not_the_brain(brain_share):
     height = head.with_data(carried_height(head.grid, fit.scan_to_template, template))
     emptied = np.where(template.icv.data, head.data[template.labels.data == 4].mean(), head.data)
     scan = head.with_data(np.where(height.data < 0, resample(head, head.grid, fit.scan_to_template).data, emptied))
-    cavity = intracranial_mask(coarsen(scan, 1.5), height, fit, template)
+    cavity = intracranial_mask(scan, height, fit, template)
     assert cavity.sum() == pytest.approx(template.icv.data.sum(), rel=0.01)

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.dataset.images import read_volume
-from bids_app.imaging.resample import coarsen
+from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from tests.heads import affine, dice, simulated
@@ -97,6 +97,19 @@ def test_coarse_voxels_give_maps_but_no_volumes(head):
     assert found.gm.data.sum() * found.gm.grid.voxel_ml == pytest.approx(head.volumes_ml["total_gm"], rel=0.2)
 
 
+def test_very_fine_voxels_give_maps_on_their_own_grid_that_sum_to_the_volumes(head, anatomy):
+    fine = resample(head.scan, head.scan.grid.with_spacing(np.array([2, 0.5, 1])))
+    found = measure_anatomy(fine)
+    assert main_volumes(found) == pytest.approx(main_volumes(anatomy), rel=0.05)
+    gm, wm, csf, mask = (part.placed_on(fine.grid) for part in (found.gm, found.wm, found.csf, found.icv_mask))
+    np.testing.assert_allclose(found.gm.grid.spacing, fine.grid.spacing)
+    np.testing.assert_allclose(gm.data + wm.data + csf.data, mask.data, atol=1e-5)
+    for name, share in {"total_gm": gm, "total_wm": wm, "icv": mask}.items():
+        assert share.data.sum() * fine.grid.voxel_ml == pytest.approx(found.volumes_ml[name], rel=0.005)
+    truth = resample(head.labels, fine.grid, order=0).data
+    assert dice(found.labels.placed_on(fine.grid).data == 10, truth == 10) > 0.8
+
+
 def test_a_lesion_beside_the_ventricles_is_not_grey_matter():
     head = simulated(1.0)
     labels, data = head.labels.data, head.scan.data
@@ -120,4 +133,5 @@ def test_an_old_brain_agrees_with_its_manual_labels(shared_data):
     manual = read("derivatives/manual/sub-1125/**/*_dseg.nii.gz")
     labels = measure_anatomy(read("sub-1125/**/*_T1w.nii.gz")).labels.placed_on(manual.grid).data
     assert min(dice(labels == ours, manual.data == theirs) for ours, theirs in ((17, 48), (53, 47))) > 0.8
+    assert min(dice(labels == ours, manual.data == theirs) for ours, theirs in ((11, 37), (50, 36))) > 0.85
     assert min(dice(labels == ours, manual.data == theirs) for ours, theirs in ((4, 52), (43, 51))) > 0.9

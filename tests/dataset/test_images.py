@@ -1,7 +1,6 @@
 import gzip
 import resource
-import subprocess
-import sys
+from functools import partial
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from bids_app.dataset.images import read_header, read_series, read_volume, write_image
 from bids_app.errors import DataError, MissingInputError
 from bids_app.imaging.volume import Volume
+from tests.datasets import make_dataset, morphoflow, t1w_name
 
 DATA = np.arange(8 * 9 * 10, dtype=np.float32).reshape(8, 9, 10)
 AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.1, 0.2, 0.3]).as_matrix() * [-2, 3, 4], [5, -6, 7])
@@ -64,6 +64,28 @@ def test_every_form_reads_the_same_and_outputs_keep_its_geometry(tmp_path, form,
     write_image(tmp_path / "out.nii.gz", volume, like=read_header(path))
     np.testing.assert_allclose(nib.load(tmp_path / "out.nii.gz").affine, nib.load(path).affine, rtol=1e-6)
     np.testing.assert_allclose(read_volume(tmp_path / "out.nii.gz").affine, AFFINE, atol=1e-4)
+
+
+@pytest.mark.parametrize("sform_code", ["scanner", "aligned"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *AS_CONVERTERS_LEAVE_THEM.values(),
+        {"qform": nib.affines.from_matvec(np.eye(3), [30, 0, 0]) @ AFFINE},
+        {"units": "meter"},
+    ],
+)
+def test_itk_places_an_output_where_we_do(tmp_path, form, sform_code):
+    import ants
+
+    source = image(**form)
+    if source.header["sform_code"]:
+        source.header.set_sform(source.header.get_sform(), sform_code)
+    path = saved(tmp_path, source)
+    write_image(tmp_path / "out.nii.gz", read_volume(path), like=read_header(path))
+    read = ants.image_read(str(tmp_path / "out.nii.gz"))
+    in_lps = nib.affines.from_matvec(read.direction * read.spacing, read.origin)
+    np.testing.assert_allclose(np.diag([-1, -1, 1, 1]) @ in_lps, AFFINE, atol=1e-3)
 
 
 def test_shear_is_kept(tmp_path):
@@ -135,17 +157,10 @@ def test_a_huge_claim_is_refused_before_anything_is_allocated(tmp_path, shape, c
     header = image(sform=np.eye(4), qform=None).header
     header.set_data_shape(shape)
     header.set_data_offset(352)
-    (tmp_path / "huge.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(1000)))
-    code = "import pathlib, bids_app.dataset.images as images; images.read_series(pathlib.Path('huge.nii.gz'))"
-    run = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=tmp_path,
-        env={"OPENBLAS_NUM_THREADS": "1"},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
-        capture_output=True,
-        text=True,
-    )
-    assert "DataError" in run.stderr.splitlines()[-1]
+    bids = make_dataset(tmp_path / "bids", {t1w_name("01"): gzip.compress(header.binaryblock + bytes(1000))})
+    cap = partial(resource.setrlimit, resource.RLIMIT_AS, (2**30, 2**30))
+    run = morphoflow(bids, tmp_path / "out", "participant", "--nprocs", 2, preexec_fn=cap)
+    assert run.returncode == 65
     assert cause in run.stderr.splitlines()[-1]
 
 

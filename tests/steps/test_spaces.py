@@ -89,12 +89,13 @@ def test_with_no_network_the_error_says_how_to_fetch(server):
         templateflow.template_image(SPACE, 1)
 
 
-def test_a_listed_file_is_downloaded(server, home, tmp_path):
-    name = "tpl-Other/tpl-Other_res-1_T1w.nii.gz"
-    for folder, content in {home: b"", tmp_path: b"image"}.items():
-        (folder / name).parent.mkdir()
+@pytest.mark.parametrize("fetched_bytes", [0, 10, 5000])
+def test_a_listed_or_half_fetched_file_is_downloaded(server, home, tmp_path, fetched_bytes):
+    name, whole = "tpl-Other/tpl-Other_res-1_T1w.nii.gz", next(home.glob("*/*res-02_T1w.nii.gz")).read_bytes()
+    for folder, content in {home: whole[:fetched_bytes], tmp_path: whole}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
-    assert templateflow.template_image("Other").read_bytes() == b"image"
+    assert templateflow.template_image("Other").read_bytes() == whole
 
 
 @pytest.mark.parametrize(

@@ -105,4 +105,4 @@ def _brain(prefix: Path, to_template: Transform) -> np.ndarray:
 
 def stripped_brain(anatomy: StoredAnatomy) -> Volume:
     """The corrected image, with zeros outside the intracranial cavity."""
-    return anatomy.icv_mask.with_data(anatomy.cropped(anatomy.corrected).data * anatomy.icv_mask.data)
+    return anatomy.icv_mask.with_data(anatomy.brain.data * anatomy.icv_mask.data)
