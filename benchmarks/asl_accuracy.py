@@ -149,7 +149,7 @@ def offsets(data, work):
     generator = np.random.default_rng(0)
     for name in ("dro_single", "ds000240", "ds000240_full", "xa30"):
         anatomy = StoredAnatomy(work / name / "sub-01" / "anat" / "sub-01")
-        head = Head(anatomy.cropped(anatomy.corrected), anatomy.gm, anatomy.wm, anatomy.csf)
+        head = Head(anatomy.brain, anatomy.gm, anatomy.wm, anatomy.csf)
         asl = open_asl(find_scans(Settings(data / name, work))[-1])
         reference = read_volume(perf(work / name, "aslref.nii.gz"))
         weighted = subtract(asl.read_images()[0], asl.acquisition, Motion({}, np.zeros(3))).perfusion_weighted

@@ -16,6 +16,7 @@ from pathlib import Path
 import ants
 import numpy as np
 import pandas as pd
+from overlap import dice
 from timing import MORPHOFLOW, cost_of
 
 from bids_app.anatomy.fusion import Atlas, carry, levelled_brain, vote
@@ -70,8 +71,8 @@ def beside_ants(root: Path, work: Path) -> None:
     ours()  # loads the compiled code
     for name, fuse in {"morphoflow": ours, "ants.joint_label_fusion": theirs}.items():
         start, found = time.process_time(), fuse() == HIPPOCAMPUS
-        dice = 2 * np.sum(found & truth) / (found.sum() + truth.sum())
-        print(f"{name}, {truth.size:,} voxels: {time.process_time() - start:.2f} CPU s, Dice {dice:.3f}", flush=True)
+        seconds = time.process_time() - start
+        print(f"{name}, {truth.size:,} voxels: {seconds:.2f} CPU s, Dice {dice(found, truth):.3f}", flush=True)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import distortions
 import numpy as np
 from distortions import Subject
+from overlap import dice
 
 from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.dataset.images import read_volume
@@ -49,7 +50,7 @@ def wide_ventricles(s: Subject) -> str:
     region = s.labelled("lateral_ventricle")
     scan, wide = distortions.warped(s, region, 3.0)
     found, truth = Subject(scan, measure_anatomy(scan)).labelled("lateral_ventricle"), wide > 0.5
-    return f"{2 * np.sum(found & truth) / (found.sum() + truth.sum()):.2f} at {truth.sum() / region.sum():.1f} times"
+    return f"{dice(found, truth):.2f} at {truth.sum() / region.sum():.1f} times"
 
 
 def lesions(s: Subject) -> str:

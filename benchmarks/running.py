@@ -5,6 +5,7 @@ python benchmarks/running.py ../shared/data/ds000011/sub-01/anat/sub-01_T1w.nii.
 
 import argparse
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def seconds(*arguments: object) -> float:
 def add_people(bids: Path, t1w: Path, people: range) -> None:
     for number in people:
         (bids / f"sub-{number}/anat").mkdir(parents=True)
-        (bids / f"sub-{number}/anat/sub-{number}_T1w.nii.gz").symlink_to(t1w)
+        (bids / f"sub-{number}/anat/sub-{number}_T1w.nii.gz").hardlink_to(t1w)
 
 
 def copy_results(out: Path, people: range) -> None:
@@ -43,6 +44,7 @@ def main() -> None:
         bids, out = Path(folder, "bids"), Path(folder, "out")
         run = [bids, out, "participant", "--no-report"]
         one = [*run, "--participant-label", "0"]
+        t1w = Path(shutil.copyfile(t1w, Path(folder, t1w.name)))
         add_people(bids, t1w, range(10))
         (bids / "dataset_description.json").write_text(json.dumps({"Name": "Many", "BIDSVersion": "1.10.0"}))
         seconds(*one)
