@@ -15,13 +15,11 @@ from bids_app.dataset.images import read_header, read_volume
 from bids_app.errors import DataError, UsageError
 from bids_app.imaging.quality import Quality
 from bids_app.imaging.volume import Volume
-from bids_app.registration.pairwise import Engine
+from bids_app.settings import BiasMethod, Engine
 from bids_app.steps.perfusion import quantify_asl
 from bids_app.steps.table_norms import TableNorms, fit_table, score_table
 
 __all__ = ["AslResult", "T1wResult", "TableNorms", "fit_table", "measure_asl", "measure_t1w", "score_table"]
-
-BiasMethod = Literal["polynomial", "n4"]
 
 
 @dataclass(frozen=True, eq=False)

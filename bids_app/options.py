@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from bids_app.settings import CV_SCHEMES, FEATURE_SETS, Settings
 
@@ -70,6 +70,10 @@ def existing_path(text: str) -> Path:
     return path(text)
 
 
+def _values(field: str) -> tuple[str, ...]:
+    return get_args(Settings.__annotations__[field])
+
+
 BOTH_LEVELS = (
     Option(
         "participant-label",
@@ -118,8 +122,8 @@ BOTH_LEVELS = (
 
 PARTICIPANT_LEVEL = (
     Option("anat-only", "Ignore ASL scans."),
-    Option("registration", "Our own registration, or ANTsPy's SyN.", choices=("native", "ants")),
-    Option("bias", "Our own polynomial bias correction, or ANTsPy's N4.", choices=("polynomial", "n4")),
+    Option("registration", "Our own registration, or ANTsPy's SyN.", choices=_values("registration")),
+    Option("bias", "Our own polynomial bias correction, or ANTsPy's N4.", choices=_values("bias")),
     Option(
         "atlas-dir",
         "Also label by multi-atlas fusion. DIR holds pairs NAME_T1w.nii[.gz], NAME_dseg.nii[.gz] and one dseg.tsv.",
@@ -129,7 +133,9 @@ PARTICIPANT_LEVEL = (
     Option("parcellation", "More atlases from TemplateFlow, each as TEMPLATE:ATLAS[:DESC].", "ATLAS", many=True),
     Option("output-space", "More spaces from TemplateFlow, such as MNI152NLin2009cAsym.", "TEMPLATE", many=True),
     Option("m0-scale", "A vendor's factor on the M0 image.", "X", positive_number),
-    Option("asl-constants", "The consensus paper's constants, or those of GE's own maps.", choices=("consensus", "ge")),
+    Option(
+        "asl-constants", "The consensus paper's constants, or those of GE's own maps.", choices=_values("asl_constants")
+    ),
 )
 
 GROUP_LEVEL = (
@@ -144,7 +150,7 @@ GROUP_LEVEL = (
     Option(
         "norm-model",
         "The model of the norms. linear is Schmitter's share of intracranial volume, linear in age.",
-        choices=("auto", "linear", "lognormal", "spline"),
+        choices=_values("norm_model"),
     ),
     Option("adapt-site", "With --reference and --control: fit this site's offset from its controls."),
     Option("measures", "A table of measures made elsewhere, alone or beside ours.", "FILE", existing_path),
@@ -160,7 +166,7 @@ GROUP_LEVEL = (
     Option("cv", "The cross-validation schemes.", "SCHEME", many=True, choices=CV_SCHEMES),
     Option("permutations", "The number of label permutations for p values.", "N", whole_number),
     Option("seed", "The seed of folds and permutations.", "N", whole_number, aliases=("random-seed",)),
-    Option("space", "The space of voxel-wise features.", choices=("template", "study")),
+    Option("space", "The space of voxel-wise features.", choices=_values("space")),
 )
 
 SECTIONS = {"Both levels": BOTH_LEVELS, "Participant level": PARTICIPANT_LEVEL, "Group level": GROUP_LEVEL}

@@ -19,6 +19,8 @@ FEATURE_SETS = (
     "measures",
 )
 CV_SCHEMES = ("loo", "repeated", "holdout", "site")
+Engine = Literal["native", "ants"]
+BiasMethod = Literal["polynomial", "n4"]
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Settings:
     prevalence: float | None = None
 
     anat_only: bool = False
-    registration: Literal["native", "ants"] = "native"
-    bias: Literal["polynomial", "n4"] = "polynomial"
+    registration: Engine = "native"
+    bias: BiasMethod = "polynomial"
     atlas_dir: Path | None = None
     parcellation: tuple[str, ...] = ()
     output_space: tuple[str, ...] = ()
@@ -74,3 +76,8 @@ class Settings:
     def cache(self) -> Path:
         """The folder for prepared atlases and templates."""
         return self.cache_dir or self.output_dir / ".cache"
+
+    @property
+    def saves_model(self) -> bool:
+        """Whether the group level replaces `group/model`, which may otherwise be the reference itself."""
+        return self.reference is None or self.adapt_site

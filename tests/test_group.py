@@ -7,12 +7,16 @@ import pandas as pd
 import pytest
 
 from bids_app import group
+from bids_app.dataset.discovery import find_scans
 from bids_app.dataset.measures.freesurfer import read_freesurfer
 from bids_app.dataset.model import write_model_json
 from bids_app.errors import DataError, MorphoflowError, UsageError
 from bids_app.group import run_group
+from bids_app.running.failures import Failures
+from bids_app.running.tasks import Workers
 from bids_app.steps.cohort import load_cohort
 from bids_app.steps.norms import score_cohort
+from bids_app.steps.people import score_and_report
 from bids_app.steps.scoring import check_reference, score_participant
 from tests.cohorts import PCASL, healthy, process, processed_cohort, read, settings_for
 from tests.dataset.measures.test_freesurfer import aseg
@@ -64,7 +68,22 @@ def test_norms_survive_a_fault_of_the_classifiers(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         run_table(tmp_path, healthy(20))
     assert len(read(tmp_path, "zscores")) == 20
-    assert (tmp_path / "out/group/model/norms.json").exists()
+    monkeypatch.undo()
+    with pytest.raises(DataError, match="incomplete"):
+        run_table(tmp_path / "new", healthy(1, seed=1), reference=tmp_path / "out")
+    (tmp_path / "out/group/model/unfinished.txt").unlink()
+    run_table(tmp_path / "new", healthy(1, seed=1), reference=tmp_path / "out")
+    assert len(read(tmp_path / "new", "zscores")) == 1
+
+
+def test_an_adapted_model_has_the_references_classifiers_and_no_others(tmp_path):
+    quick = {"permutations": 0, "cv": ("loo",)}
+    cohort, other = (healthy(24, seed).assign(group=["CN", name] * 12) for seed, name in enumerate(("AD", "FTD")))
+    model = run_table(tmp_path / "first", cohort, **quick)
+    run_table(tmp_path, other, **quick)
+    adapted = run_table(tmp_path, other, reference=model, adapt_site=True, control="CN")
+    run_table(tmp_path / "patient", other[:1], reference=adapted)
+    assert set(read(tmp_path / "patient", "predictions").contrast) == {"AD:CN"}
 
 
 def test_two_sources_keep_their_columns_apart(tmp_path):
@@ -151,6 +170,10 @@ def test_one_patient_is_scored_and_flow_only_within_a_protocol(tmp_path, own_mod
     assert volumes.expected.hippocampus == pytest.approx(8 * (1 - 0.2 * (40 / 70) ** 2), rel=0.1)
     assert volumes.caution.isna().all()
     assert flows.z.isna().all() == (delay != 1.8) == ("protocol" in str(flows.caution.iloc[0]))
+
+    plain = settings_for(tmp_path, "participant")
+    score_and_report(find_scans(plain), plain, Workers(plain), Failures())
+    assert not list(tmp_path.glob("out/sub-1/*/*_zscores.*"))
 
 
 def mutate(text, rng):

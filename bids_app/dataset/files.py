@@ -47,6 +47,12 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Remove what killed writers left anywhere in a folder, which the caller has to itself."""
+    for leftover in folder.rglob(f"{PARTIAL_PREFIX}*"):
+        leftover.unlink()
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic_path(path) as partial:
         partial.write_bytes(content)

@@ -11,12 +11,30 @@ from bids_app.dataset.files import plain, read_json, write_text
 from bids_app.errors import DataError
 
 FORMAT_VERSION = 1
+UNFINISHED = "unfinished.txt"
 REMEDY = "Copy the model again, or repeat the group run that made it."
 
 
 def model_folder(reference: Path) -> Path:
     """The model of `--reference`, which may also name the `group` or output folder above it."""
     return next((path for path in (reference / "group" / "model", reference / "model") if path.is_dir()), reference)
+
+
+def start_model(folder: Path) -> None:
+    """A model is several files. Until `finish_model`, those that are there do not pass for all of them."""
+    write_text(folder / UNFINISHED, "The group run that writes this model has not finished.\n")
+
+
+def finish_model(folder: Path) -> None:
+    (folder / UNFINISHED).unlink()
+
+
+def require_finished(folder: Path) -> None:
+    if (folder / UNFINISHED).exists():
+        raise DataError(
+            f"The saved model {folder} is incomplete, as its group run failed or was stopped. Repeat that run, "
+            f"or delete {UNFINISHED} there to use what it saved."
+        )
 
 
 def write_model_json(path: Path, content: Mapping[str, Any]) -> None:

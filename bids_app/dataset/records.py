@@ -16,6 +16,7 @@ from bids_app.errors import DataError, MorphoflowError
 
 FORMAT_VERSION = 1
 QC_FILE = "qc.json"
+SCORE_FILES = ("zscores.tsv", "zscores.json", "predictions.tsv", "predictions.json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,16 @@ def find_records(output_dir: Path, participant: str = "*") -> list[Record]:
     paths = sorted(path for pattern in patterns for path in output_dir.glob(pattern))
     records = (read_record(path.with_name(path.name.removesuffix(ending))) for path in paths)
     return [record for record in records if record]
+
+
+def has_scores(prefix: Path) -> bool:
+    return any(derivative(prefix, name).exists() for name in SCORE_FILES)
+
+
+def remove_scores(prefix: Path) -> None:
+    """Remove what `--reference` added to a scan's results."""
+    for name in SCORE_FILES:
+        derivative(prefix, name).unlink(missing_ok=True)
 
 
 def _stamp(path: Path) -> list[int]:

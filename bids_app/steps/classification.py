@@ -9,7 +9,13 @@ from pathlib import Path
 from bids_app.cohort.classification.contrasts import choose_contrasts
 from bids_app.cohort.classification.results import Classification
 from bids_app.cohort.cohort import Cohort
-from bids_app.dataset.classification.tables import CLASSIFIERS_FILE, clear_model, clear_results, write_scan_predictions
+from bids_app.dataset.classification.tables import (
+    CLASSIFIERS_FILE,
+    clear_model,
+    clear_results,
+    copy_model,
+    write_scan_predictions,
+)
 from bids_app.dataset.model import model_folder
 from bids_app.settings import Settings
 
@@ -19,7 +25,7 @@ log = logging.getLogger(__name__)
 def clear_classification(settings: Settings) -> None:
     """Remove an earlier run's results and, unless they may be the reference, its saved classifiers."""
     clear_results(settings.output_dir / "group")
-    if not settings.reference:
+    if settings.saves_model:
         clear_model(settings.output_dir / "group" / "model")
 
 
@@ -33,6 +39,8 @@ def run_classification(cohort: Cohort, settings: Settings) -> Classification | N
         from bids_app.steps.classifiers.applying import validate_externally
 
         classification = validate_externally(model, cohort, settings)
+        if settings.saves_model:
+            copy_model(model, folder / "model")
     else:
         if not (contrasts := choose_contrasts(cohort, settings.contrast, settings.conversion)):
             return None

@@ -5,7 +5,9 @@ import shutil
 import textwrap
 
 from bids_app.cohort.cohort import Cohort
+from bids_app.dataset.files import remove_leftovers
 from bids_app.dataset.group_tables import clear_tables, write_findings, write_measures
+from bids_app.dataset.model import start_model
 from bids_app.dataset.saved_norms import NORMS_FILE
 from bids_app.errors import DataError, UsageError
 from bids_app.settings import Settings
@@ -27,13 +29,15 @@ def start_outputs(cohort: Cohort, reference: Reference | None, settings: Setting
             raise UsageError(f"--adapt-site would overwrite {model}. Give another output folder.")
         for source in cohort.sources:
             reference.for_cohort(cohort, source)
+    if settings.saves_model:
+        start_model(model.parent)
+        model.unlink(missing_ok=True)
+    remove_leftovers(folder)
     clear_tables(folder)
     clear_classification(settings)
     for report in (settings.output_dir / "group.html", folder / "methods.json"):
         report.unlink(missing_ok=True)
     shutil.rmtree(folder / "figures", ignore_errors=True)
-    if reference is None or settings.adapt_site:
-        model.unlink(missing_ok=True)
     write_measures(folder, cohort)
     if cohort.conflicts or not len(cohort):
         report_findings(cohort, settings)

@@ -49,7 +49,7 @@ def run_norms(cohort: Cohort, reference: Reference | None, settings: Settings) -
     folder = settings.output_dir / "group"
     write_scores(folder, cohort, {source: found.scores for source, found in norms.items()})
     write_detection(folder, {source: found.detection for source, found in norms.items()})
-    if reference is None or settings.adapt_site:
+    if settings.saves_model:
         write_norms(folder / "model", {source: found.model for source, found in norms.items() if found.model.families})
     scored = np.any([np.isfinite(found.scores.z).any(axis=1) for found in norms.values()], axis=0)
     log.info("Scored %d scans: %s", scored.sum(), folder / "zscores.tsv")

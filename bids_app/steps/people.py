@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from bids_app.dataset.records import QC_FILE
+from bids_app.dataset.records import QC_FILE, has_scores, remove_scores
 from bids_app.dataset.scan import Scan
 from bids_app.running.failures import Failures
 from bids_app.running.tasks import Workers
@@ -19,6 +19,10 @@ def check_reference(settings: Settings) -> None:
 
 
 def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers, failures: Failures) -> None:
+    for scan in scans:  # scores rest on an age and a model, either of which may have changed since
+        if has_scores(prefix := scan.prefix(settings.output_dir)):
+            (settings.output_dir / f"sub-{scan.participant}.html").unlink(missing_ok=True)
+            remove_scores(prefix)
     people = sorted({scan.participant for scan in scans})
     pending = [person for person in people if settings.reference or _needs_report(settings, person)]
     for person, future in workers.attempt(partial(_finish, settings), pending, "Reports"):

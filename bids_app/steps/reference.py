@@ -7,7 +7,7 @@ from bids_app.cohort.cohort import Cohort, MeasureTable
 from bids_app.cohort.norms.design import HEAD_SIZE, SITE
 from bids_app.cohort.norms.model import Norms
 from bids_app.dataset.measures.own import HEAD_EXTENT
-from bids_app.dataset.model import check_provenance, model_folder
+from bids_app.dataset.model import check_provenance, model_folder, require_finished
 from bids_app.dataset.saved_norms import NORMS_FILE, read_norms
 from bids_app.errors import DataError
 from bids_app.settings import Settings
@@ -27,6 +27,7 @@ class Reference:
     @classmethod
     def read(cls, reference: Path) -> "Reference":
         folder = model_folder(reference)
+        require_finished(folder)
         return cls(folder / NORMS_FILE, read_norms(folder))
 
     def load_cohort(self, settings: Settings) -> Cohort:

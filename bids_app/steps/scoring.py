@@ -10,7 +10,7 @@ from bids_app import __version__
 from bids_app.cohort.cohort import Kind
 from bids_app.dataset.files import sha256, write_json
 from bids_app.dataset.model import check_provenance
-from bids_app.dataset.records import find_records
+from bids_app.dataset.records import find_records, remove_scores
 from bids_app.dataset.scan import derivative
 from bids_app.dataset.tables import write_table
 from bids_app.errors import DataError
@@ -19,8 +19,6 @@ from bids_app.settings import Settings
 from bids_app.steps.norms import SourceNorms, score_cohort
 from bids_app.steps.reference import Reference
 from bids_app.steps.sources import OWN
-
-OUTPUTS = ("zscores.tsv", "zscores.json", "predictions.tsv", "predictions.json")
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +36,8 @@ def score_participant(settings: Settings, participant: str) -> None:
 
     records = find_records(settings.output_dir, participant)
     records = [record for record in records if not settings.session_label or record.session in settings.session_label]
-    for path in (derivative(record.prefix, name) for record in records for name in OUTPUTS):
-        path.unlink(missing_ok=True)
+    for record in records:
+        remove_scores(record.prefix)
     if all(record.status == "fail" for record in records):
         return
     reference = _reference(settings)

@@ -18,7 +18,7 @@ from bids_app.cohort.classification.results import (
     Result,
 )
 from bids_app.cohort.cohort import Scan
-from bids_app.dataset.files import write_json
+from bids_app.dataset.files import write_bytes, write_json
 from bids_app.dataset.scan import derivative
 from bids_app.dataset.tables import write_table
 
@@ -96,6 +96,11 @@ def clear_results(folder: Path) -> None:
 def clear_model(folder: Path) -> None:
     (folder / CLASSIFIERS_FILE).unlink(missing_ok=True)
     remove_folder(folder / ARRAYS)
+
+
+def copy_model(source: Path, folder: Path) -> None:
+    for path in (*(source / ARRAYS).glob("*.npz"), source / CLASSIFIERS_FILE):
+        write_bytes(folder / path.relative_to(source), path.read_bytes())
 
 
 def remove_folder(folder: Path) -> None:
