@@ -43,14 +43,18 @@ def _move(value: float, change: float, low: float, high: float) -> float:
 
 
 @inline
-def _row(gram: np.ndarray, active: np.ndarray, rows: np.ndarray, copied: np.ndarray, i: int) -> np.ndarray:
-    """Row `i` of the active people's own matrix, copied on first use."""
-    if not copied[i]:
-        source = gram[active[i]]
+def _row(gram: np.ndarray, active: np.ndarray, rows: np.ndarray, places: np.ndarray, i: int) -> np.ndarray:
+    """Row `i` of the active people's own matrix, copied on first use to the next free place: few are ever used.
+
+    `places` counts from 1, and its last entry is the number of rows that are there.
+    """
+    if not places[i]:
+        places[-1] += 1
+        places[i] = places[-1]
+        source, target = gram[active[i]], rows[places[i] - 1]
         for k in range(len(active)):
-            rows[i, k] = source[np.uint64(active[k])]
-        copied[i] = True
-    return rows[i]
+            target[k] = source[np.uint64(active[k])]
+    return rows[places[i] - 1]
 
 
 @kernel
@@ -61,14 +65,14 @@ def _round(
     size = len(active)
     low, high = np.minimum(bounds, 0.0), np.maximum(bounds, 0.0)
     diagonal = np.array([gram[person, person] for person in active])
-    rows, copied = np.empty((size, size)), np.zeros(size, np.bool_)
+    rows, places = np.empty((size, size)), np.zeros(size + 1, np.int64)
     for step in range(ROUND_STEPS_PER_PERSON * size):
         rising = NOBODY
         for k in range(size):
             key = _ranked(gradient[k], k)
             rising = max(rising, key if values[k] < high[k] else NOBODY)
         i = rising & POSITION_MASK
-        row_i = _row(gram, active, rows, copied, i)
+        row_i = _row(gram, active, rows, places, i)
         top, own, falling, violators = gradient[i], diagonal[i], NOBODY, 0
         for k in range(size):
             gap = top - gradient[k]
@@ -79,7 +83,7 @@ def _round(
         if rising == NOBODY or violators == 0:
             return step + 1
         j = falling & POSITION_MASK
-        row_j = _row(gram, active, rows, copied, j)
+        row_j = _row(gram, active, rows, places, j)
         ideal = (top - gradient[j]) / max(own + diagonal[j] - 2 * row_i[j], MIN_CURVATURE)
         change = min(ideal, high[i] - values[i], values[j] - low[j])
         values[i], values[j] = _move(values[i], change, low[i], high[i]), _move(values[j], -change, low[j], high[j])
@@ -100,22 +104,19 @@ def _intercept_range(bounds: np.ndarray, coefficients: np.ndarray, scores: np.nd
 
 
 @kernel
-def _best_multiple(gram: np.ndarray, bounds: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Scale a start to its best multiple within the bounds, in place, and return its scores."""
-    scores, room = np.zeros(len(bounds)), np.inf
+def _best_multiple(bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndarray) -> None:
+    """Scale a start, and its scores, to its best multiple within the bounds."""
+    room = np.inf
     for k in range(len(bounds)):
         if coefficients[k] != 0:
-            _add_scaled(scores, gram[k], coefficients[k])
             room = min(room, bounds[k] / coefficients[k])
     if room < np.inf:
         factor = min(room, np.abs(coefficients).sum() / max((coefficients * scores).sum(), 1e-300))
         for k in range(len(bounds)):
             coefficients[k] = _move(0.0, factor * coefficients[k], min(bounds[k], 0.0), max(bounds[k], 0.0))
             scores[k] *= factor
-    return scores
 
 
-@kernel
 def solve(
     gram: np.ndarray, bounds: np.ndarray, coefficients: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, float, bool]:
@@ -124,13 +125,22 @@ def solve(
     The start has the signs of `bounds` and sums to zero, at any scale: zeros, the solution at another C, or balanced
     `bounds` themselves. Returns everyone's score ``gram @ coefficients``, the intercept, and whether it converged.
     """
-    scores = _best_multiple(gram, bounds, coefficients)
+    (scores,) = coefficients[None] @ gram
+    return scores, *_descend(gram, bounds, coefficients, scores, tolerance)
+
+
+@kernel
+def _descend(
+    gram: np.ndarray, bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndarray, tolerance: float
+) -> tuple[float, bool]:
+    """See `solve`. `scores` are those of the start, and change with it."""
+    _best_multiple(bounds, coefficients, scores)
     budget = STEPS_PER_PERSON * len(bounds)
     candidates = np.empty(len(bounds), np.int64)
     while True:
         least, most = _intercept_range(bounds, coefficients, scores)
         if least - most < tolerance or budget <= 0:
-            return scores, (least + most) / 2, least - most < tolerance
+            return (least + most) / 2, least - most < tolerance
         count = 0
         for k in range(len(bounds)):
             gradient = np.sign(bounds[k]) - scores[k]
@@ -177,13 +187,14 @@ def solve_many(
     Returns everyone's scores about the midpoint (problems, people), and whether each problem converged. It stops at
     the first that does not.
     """
-    scores, converged = np.zeros(signs.shape), np.zeros(len(signs), np.bool_)
     for problem in range(len(signs)):
-        bounds = balanced_bounds(signs[problem], total)
         if not coefficients[problem].any():
-            _add_scaled(coefficients[problem], bounds, 1.0)
-        raw, _, converged[problem] = solve(gram, bounds, coefficients[problem], tolerance)
+            _add_scaled(coefficients[problem], balanced_bounds(signs[problem], total), 1.0)
+    scores, converged = coefficients @ gram, np.zeros(len(signs), np.bool_)  # one pass over the matrix for all
+    for problem in range(len(signs)):
+        bounds, own = balanced_bounds(signs[problem], total), scores[problem]
+        _, converged[problem] = _descend(gram, bounds, coefficients[problem], own, tolerance)
         if not converged[problem]:
             break
-        _add_scaled(scores[problem], raw - midpoint(raw, bounds), 1.0)
+        own -= midpoint(own, bounds)
     return scores, converged
