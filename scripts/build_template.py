@@ -142,11 +142,11 @@ def territories(labels: np.ndarray) -> np.ndarray:
 
 
 def skull_thickness(t1w: Volume, height: Volume) -> Volume:
-    """By the search that scans get, repeated until it finds what it expects."""
+    """By the search that scans get, repeated until it finds what it expects. An average has no holes, only blur."""
     rays = cavity_rays(height)
     thickness = np.full(len(rays.feet), TYPICAL_SKULL_MM)
     for _ in range(SKULL_SEARCHES):
-        thickness = outer_skull(rays, t1w, Transform(), thickness)
+        thickness = outer_skull(rays, t1w, Transform(), thickness, faintest=0)
     return rays.spread(thickness, 2.0)
 
 

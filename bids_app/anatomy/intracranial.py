@@ -26,7 +26,7 @@ STEP_MM, BONE_MM = 0.5, 1.5
 SCALP_PERCENTILE = 90
 TYPICAL_GAP_MM = 2.0  # the search starts this much further out than in the template, since atrophy widens the gap
 THICKEST_MM = 10.0  # where the template's skull is thicker it holds air, which varies too much between people
-TIE, FAINTEST = 0.015, 0.005  # strengths of an edge, where 1 is the scalp's brightness
+TIE, FAINTEST = 0.015, 0.08  # strengths of an edge, where 1 is the scalp's brightness
 SHAPE_SIGMA_MM = 24.0  # skulls vary in thickness locally, so only the broad trend shapes the cavity
 BRAIN_HEIGHTS_MM, WHITE_PERCENTILE = np.arange(-25.0, 0, 5), 85
 FAT, FAT_GAP_MM = 1.1, 1.5  # fat is this many times as bright as white matter
@@ -62,16 +62,20 @@ def _edges(rays: Rays, image: Volume, from_template: Transform, around: np.ndarr
     return rays.pooled(edges, search.pooling_mm)
 
 
-def outer_skull(rays: Rays, image: Volume, from_template: Transform, expected: np.ndarray) -> np.ndarray:
-    """The height of the skull's outside on each ray. Where no edge shows, it runs parallel to `expected`."""
+def outer_skull(
+    rays: Rays, image: Volume, from_template: Transform, expected: np.ndarray, faintest: float = FAINTEST
+) -> np.ndarray:
+    """The height of the skull's outside on each ray. Where no edge shows, it lies as far above `expected` as elsewhere."""
     heights, usable = expected + TYPICAL_GAP_MM, expected < THICKEST_MM
     for search in PASSES:
         edges = _edges(rays, image, from_template, heights, search)
         moves = np.linspace(-search.reach_mm, search.reach_mm, edges.shape[1])
         merit = edges + search.outward_per_mm * moves - search.stay_per_mm2 * moves**2
-        found = heights + usable * (softmax(merit / TIE, axis=1) @ moves)
-        trust = np.maximum(usable * edges.max(axis=1), FAINTEST) ** 2
-        heights = expected + rays.smoothed(found - expected, search.smoothing_mm, trust)
+        gaps, strength = heights + softmax(merit / TIE, axis=1) @ moves - expected, usable * edges.max(axis=1)
+        trust = np.maximum(strength, 1e-3) ** 2
+        # Defacing, or the edge of the image, leaves holes too wide to fill from their rims.
+        gaps = np.where(strength > faintest, gaps, np.average(gaps, weights=trust))
+        heights = expected + rays.smoothed(gaps, search.smoothing_mm, trust)
     return heights
 
 

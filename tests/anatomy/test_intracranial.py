@@ -29,6 +29,14 @@ def test_the_outside_of_the_skull_is_found_past_marrow_and_under_a_dim_scalp(sku
     assert np.percentile(found[vault], [5, 95]) == pytest.approx(skull_mm, abs=1.0)  # a voxel
 
 
+def test_a_hole_in_the_skull_is_bridged():
+    rays, head = cavity_rays(load_template().height), layered(7)
+    face = Transform().on_grid(head.grid)[..., 1] > 10
+    defaced = head.with_data(np.where(face & (load_template().height.data > 1), 0, head.data))
+    found = outer_skull(rays, defaced, Transform(), np.full(len(rays.feet), 5.0))
+    assert np.median(found[rays.feet[:, 1] > 30]) == pytest.approx(7, abs=1.0)
+
+
 def test_the_mesh_encloses_the_volume_that_the_voxels_count():
     template, larger = load_template(), Transform(scaling(1.1, 30.0))
     rays = cavity_rays(template.height)
