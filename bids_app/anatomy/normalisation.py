@@ -22,6 +22,7 @@ VENTRICLE_LEVELS = (Level(4.0, 30), Level(2.5, 12, 1.8, 0.65))
 BRAIN_LEVELS = (Level(2.0, 20, 1.8, 0.65),)
 DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3),)
 BROAD_SIGMA_MM = 10.0
+SHARP_MM, BLUR_PER_MM = 1.05, 0.7  # larger voxels are more blurred than the template, by this sigma for each mm
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0
 BRIGHT_SHARE, DARKENED_SHARE = 0.5, 0.35  # of the median intensity of the brain
 FAT_SHARE, VALLEY_SHARE = 1.1, 0.9  # of white matter; of the surroundings
@@ -90,6 +91,8 @@ def fit_brain(
 ) -> tuple[Fit, Transform]:
     """The fit of the whole brain, as it is saved; and a finer one, from the scan, for the deep structures."""
     fixed, moving, from_template = _held(level), _as_levels(template), np.linalg.inv(start.matrix)
+    if level.grid.spacing.max() > SHARP_MM:  # or the template's dark nuclei shrink to the cores of the scan's
+        moving = smooth(moving, BLUR_PER_MM * np.sqrt(np.maximum(level.grid.spacing**2 - SHARP_MM**2, 0)))
     whole = deformation(engine)(fixed, moving, start, _carried(BRAIN_CORNERS, from_template), BRAIN_LEVELS, cavity)
     deep = register_diffeomorphic(fixed, moving, whole, _carried(DEEP_CORNERS, from_template), DEEP_LEVELS)
     around_cavity = apply_matrix(cavity.affine, 2 * np.argwhere(cavity.data[::2, ::2, ::2]))
