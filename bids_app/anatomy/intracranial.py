@@ -65,7 +65,7 @@ def _edges(rays: Rays, image: Volume, from_template: Transform, around: np.ndarr
 def outer_skull(
     rays: Rays, image: Volume, from_template: Transform, expected: np.ndarray, faintest: float = FAINTEST
 ) -> np.ndarray:
-    """The height of the skull's outside on each ray. Where no edge shows, it lies as far above `expected` as elsewhere."""
+    """The height of the skull's outside on each ray. With no edge, it is as far above `expected` as elsewhere."""
     heights, usable = expected + TYPICAL_GAP_MM, expected < THICKEST_MM
     for search in PASSES:
         edges = _edges(rays, image, from_template, heights, search)
