@@ -86,6 +86,14 @@ def test_an_adapted_model_has_the_references_classifiers_and_no_others(tmp_path)
     assert set(read(tmp_path / "patient", "predictions").contrast) == {"AD:CN"}
 
 
+def test_a_covariate_that_only_the_volumes_have_no_room_for_is_named(tmp_path):
+    processed_cohort(tmp_path, healthy(31), asl=True)  # 8 for each of a constant, age, sex and head size would be 32
+    run_group(settings_for(tmp_path))
+    assert [note for note in read(tmp_path, "notes").note if "allow for" in note] == [
+        "The controls are too few or too alike for the norms to allow for: sex."
+    ]
+
+
 def test_two_sources_keep_their_columns_apart(tmp_path):
     people = healthy(8)
     processed_cohort(tmp_path, people)

@@ -119,8 +119,10 @@ def _fit_notes(norms: Norms, cohort: Cohort, table: MeasureTable) -> Iterator[st
     family = max(norms.families, key=lambda family: (family.controls, len(family.scope.measures)))
     if norms.model == "auto" and family.controls < MIN_FLEXIBLE_CONTROLS:
         yield f"With {family.controls} controls, the norms are log-normal, straight in age and of constant spread."
-    if left_out := family.design.left_out:
-        yield f"The controls are too few or too alike for the norms to allow for: {', '.join(left_out)}."
+    by_size = sorted(norms.families, key=lambda family: (len(family.scope.measures), family.controls))
+    for of, largest in {" of flow" * bool(family.scope.protocol): family for family in by_size}.items():
+        if left_out := largest.design.left_out:
+            yield f"The controls are too few or too alike for the norms{of} to allow for: {', '.join(left_out)}."
     if not any(family.scope.per_head_size or family.scope.protocol for family in norms.families):
         yield "There is no head size (icv or eTIV), so the norms do not allow for it."
 
