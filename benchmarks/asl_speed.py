@@ -82,7 +82,7 @@ def ants_poses(series):
 def motion_row():
     series, truth = moving_series()
     pairs = Timing(1.8, 1.8, np.arange(0, VOLUMES, 2), np.arange(1, VOLUMES, 2))
-    acquisition = Acquisition("PCASL", "pairs", VOLUMES, (pairs,), M0Description("none"), 3.0)
+    acquisition = Acquisition("PCASL", "pairs", (pairs,), M0Description("none"), 3.0)
 
     def correct():
         motion = estimate_motion(series, acquisition)

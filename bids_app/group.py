@@ -45,6 +45,7 @@ def run_group(settings: Settings) -> None:
         log.error("%s", describe(fault))
     if faults:
         raise faults[0]
+    log.info("Done. The results are in %s", folder if settings.no_report else f"{folder}.html and {folder}")
 
 
 @contextmanager

@@ -31,7 +31,6 @@ def describe_acquisition(
     return Acquisition(
         labeling=labeling,
         content=content,
-        volume_count=len(types),
         timings=_scanner_map(sidecar, types) if content == "cbf" else _timings(sidecar, types, content, cautions),
         m0=describe_m0(sidecar, types, content, m0, suppressed, ge_spiral, cautions),
         field_strength=sidecar.number("MagneticFieldStrength", 0.2, 15) or 0.0,

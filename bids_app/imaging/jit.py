@@ -5,6 +5,7 @@ Here the stamp covers every module of the package that the file imports, directl
 """
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -38,6 +39,17 @@ class _PackageCacheImpl(CompileResultCacheImpl):
 
 class _PackageCache(FunctionCache):
     _impl_class = _PackageCacheImpl
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            _explain_the_wait()
+        return compiled
+
+
+@cache
+def _explain_the_wait() -> None:
+    logging.getLogger(__name__).info("Compiling for this machine. That takes up to a minute, the first time only.")
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:

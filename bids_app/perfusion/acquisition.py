@@ -47,7 +47,6 @@ class Acquisition:
 
     labeling: Labeling
     content: Content
-    volume_count: int
     timings: tuple[Timing, ...]
     m0: M0Description
     field_strength: float  # tesla

@@ -17,6 +17,7 @@ from bids_app.errors import MorphoflowError
 EXIT_INTERRUPTED = 128 + signal.SIGINT
 EXIT_IO_ERROR = 74  # BIDS execution specification
 PLAIN_PROGRESS_SECONDS = 10
+TIMED_ITEMS = 4  # fewer say little of the time left
 
 log = logging.getLogger("bids_app")
 
@@ -24,7 +25,10 @@ log = logging.getLogger("bids_app")
 class _Stderr(logging.Handler):
     """Looks up `sys.stderr` for each line, because Rich replaces it to print above its bar."""
 
+    last_line = time.monotonic()
+
     def emit(self, record: logging.LogRecord) -> None:
+        _Stderr.last_line = time.monotonic()
         level = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
         print(f"{time.strftime('%H:%M:%S')} {level}{self.format(record)}", file=sys.stderr, flush=True)
 
@@ -80,15 +84,15 @@ def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
 
 
 def _plain_progress(title: str, total: int) -> Callable[[], None]:
-    start = shown = time.monotonic()
-    done = 0
+    """A line whenever nothing has been said for a while. The first item bears the start-up, so it is not timed."""
+    done, first = 0, 0.0
 
     def advance() -> None:
-        nonlocal done, shown
+        nonlocal done, first
         done, now = done + 1, time.monotonic()
-        if now - shown >= PLAIN_PROGRESS_SECONDS and done < total:
-            shown = now
-            left = timedelta(seconds=round((now - start) * (total - done) / done))
-            log.info("%s: %d of %d, about %s left", title, done, total, left)
+        first = first or now
+        if now - _Stderr.last_line >= PLAIN_PROGRESS_SECONDS and done < total:
+            left = timedelta(seconds=round((now - first) * (total - done) / max(done - 1, 1)))
+            log.info("%s: %d of %d%s", title, done, total, f", about {left} left" if done >= TIMED_ITEMS else "")
 
     return advance
