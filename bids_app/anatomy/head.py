@@ -21,7 +21,7 @@ TYPICAL_SIZE, SIZES = 0.9, (0.78, 0.85, 0.92, 1.0)  # of a head, as a multiple o
 BROAD_SIGMA_MM = 25.0
 OUTLIER_FACTOR = 2.5  # times the 99th percentile of the head; fat and arteries stay under it
 NOISY_AIR_SHARE = 0.25  # of bright tissue: a quarter of neighbouring voxels differ by more than this in noisy air
-ROUGH_SHARE = 0.5  # of the air's roughness
+ROUGH_SHARE = 0.7  # of the air's roughness
 STRIPPED_SCALP_SHARE = 0.1  # a scan with signal in less than this share of its scalp has been stripped
 FIELD_OF_VIEW_MM = (20.0, 1500.0)
 

@@ -117,5 +117,5 @@ def intracranial_mask(head: Volume, height: Volume, fit: Fit, template: Template
 
 def estimated_mask(image: Volume, height: np.ndarray) -> np.ndarray:
     """With no skull to go by: the template's cavity, and what the stripping has left just beyond it."""
-    left = image.data > STRIPPED_NOISE * np.median(image.data[height < 0][::7])
+    left = image.data > STRIPPED_NOISE * np.median(image.data[::2, ::2, ::2][height[::2, ::2, ::2] < 0])
     return (height < 0) | ((height < STRIPPED_REACH_MM) & left)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import prange
 
-from bids_app.imaging.filters import gaussian, smooth
+from bids_app.imaging.filters import gaussian, smooth_within
 from bids_app.imaging.jit import parallel_kernel
 from bids_app.imaging.volume import Volume
 
@@ -101,8 +101,9 @@ def fluid_intensity(image: Volume, core: np.ndarray) -> float:
 
     The histogram cannot give it. Its dark end moves with the amount of CSF and bone in the mask, and so with atrophy.
     """
-    raw, smoothed = image.data[core], smooth(image, POOL_SIGMA_MM).data[core]
-    darkest, tissue = np.percentile(smoothed[smoothed > 0], [POOL_PERCENTILE, 60])
+    measured = image.data > 0  # zeros were blanked, such as arteries that passed for MP2RAGE's noise
+    raw, smoothed = (data[core & measured] for data in (image.data, smooth_within(image, measured, POOL_SIGMA_MM).data))
+    darkest, tissue = np.percentile(smoothed, [POOL_PERCENTILE, 60])
     return float(np.median(raw[smoothed <= darkest + POOL_TOLERANCE * (tissue - darkest)]))
 
 
@@ -113,7 +114,8 @@ def classify_tissue(image: Volume, mask: np.ndarray, fluid: float) -> Tissues:
     """
     measured = mask & (image.data > 0)
     values = image.data[measured]
-    width = 1.15 * np.percentile(values[::7], 99) / BINS
+    # Thinned on the grid: a stride through `values` would take other voxels if the mask gained a single one.
+    width = 1.15 * np.percentile(image.data[::2, ::2, ::2][measured[::2, ::2, ::2]], 99) / BINS
     binned = np.minimum(values / width, BINS - 1).astype(np.int16)
     bins = np.full(np.add(mask.shape, 2), -1, np.int16)
     bins[1:-1, 1:-1, 1:-1][measured] = binned

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bids_app.anatomy.bias import estimate_bias
-from bids_app.anatomy.tissue import BINS, classify_tissue, starting_means
+from bids_app.anatomy.tissue import BINS, classify_tissue, fluid_intensity, starting_means
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
@@ -30,6 +30,12 @@ def test_layers_of_known_thickness_are_measured(noise):
     found = classify_tissue(Volume(data.astype(np.float32), np.eye(4)), np.ones(data.shape, bool), 20.0)
     shares = [found.gm.data.mean(), found.wm.data.mean()]
     np.testing.assert_allclose(shares, np.array([14, 11]) / 29, atol=0.02)
+
+
+def test_a_blanked_patch_is_not_taken_for_csf():
+    data = np.full((40, 40, 40), 100, np.float32)
+    data[5:15, 5:15, 5:15], data[25:35, 25:35, 25:35] = 20, 0
+    assert fluid_intensity(Volume(data, np.eye(4)), np.ones(data.shape, bool)) == 20
 
 
 def test_a_known_bias_field_is_recovered():
