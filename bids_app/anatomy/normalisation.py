@@ -18,9 +18,9 @@ from bids_app.registration.pairwise import deformation
 from bids_app.templates.builtin import BRAIN_CORNERS, DEEP_CORNERS, TISSUE_MEANS, Template
 
 ROUGH_LEVELS = (Level(4.0, 15, 2.0, 1.0, step=0.25), Level(2.5, 15, 2.5, 1.0))
-VENTRICLE_LEVELS = (Level(4.0, 30), Level(2.5, 12, 1.8, 0.65))
+VENTRICLE_LEVELS = (Level(4.0, 30, settling=17), Level(2.5, 12, 1.8, 0.65, settling=6))
 BRAIN_LEVELS = (Level(2.0, 20, 1.8, 0.65),)
-DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3),)
+DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3, settling=11),)
 BROAD_SIGMA_MM = 10.0
 SHARP_MM, BLUR_PER_MM = 1.05, 0.7  # larger voxels are more blurred than the template, by this sigma for each mm
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0

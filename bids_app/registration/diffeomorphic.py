@@ -38,6 +38,7 @@ class Level:
     field_sigma: float = 0.6
     step: float = 0.4
     radius: int = 2
+    settling: int = 0  # the last iterations take ever shorter steps, which leaves a smoother field and less jitter
 
 
 @parallel_kernel
@@ -156,7 +157,8 @@ def _climb(
             sizes = np.linalg.norm(scratch[:, ::3, ::3, ::3], axis=0)
             weak = WEAK * float(np.average(sizes, weights=weight[::3, ::3, ::3] + 1e-9)) + 1e-9
         rates = [(1 - keep) / (1 - keep**done) for keep in (MOMENTUM, MEMORY)]
-        _compose_step(scratch, moments, np.array([*rates, level.step, weak], np.float32), field, near, composed)
+        step = level.step * min(1, (level.iterations - done + 1) / (level.settling + 1))
+        _compose_step(scratch, moments, np.array([*rates, step, weak], np.float32), field, near, composed)
         _filter(gaussian, composed, level.field_sigma, field)
     return interleaved(field)
 
