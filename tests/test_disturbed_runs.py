@@ -80,6 +80,15 @@ def test_a_disk_that_fills_up_leaves_no_result(arguments, tmp_path):
     assert [record.complete for record in find_records(tmp_path / "out")] == [False]
 
 
+def test_the_run_that_compiles_gives_the_numbers_of_later_ones(arguments, tmp_path):
+    environment, found = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "compiled")}, []
+    for compiles in (True, False):
+        run = morphoflow(*arguments, "--participant-label", "001", "--no-report", "--force", env=environment)
+        assert (run.returncode, "Compiling" in run.stderr) == (0, compiles)
+        found.append(results(tmp_path / "out"))
+    assert found[0] == found[1]
+
+
 def test_array_jobs_share_an_output_folder(arguments, tmp_path, undisturbed_anatomy):
     with ExitStack() as stack:
         jobs = [

@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 
 PACKAGE_PARENT = Path(__file__).parents[2]
 PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]+) import", re.MULTILINE)
-# All of LLVM's fast-math flags but those that assume there is no NaN or infinity.
-FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+# LLVM's fast-math flags, but none that assume there is no NaN or infinity. Only with `REORDERING` do sums vectorise.
+FAST_MATH, REORDERING = {"nsz", "contract", "afn"}, {"arcp", "reassoc"}
 
 
 @cache
@@ -53,23 +53,24 @@ def _explain_the_wait() -> None:
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=FAST_MATH, **options)(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     dispatcher._cache = _PackageCache(function)
     return dispatcher
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that runs on the calling thread."""
-    return _compile(function)
+    return _compile(function, fastmath=FAST_MATH | REORDERING)
 
 
 def parallel_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function whose `prange` loop, and nothing else, is shared between threads.
 
-    A `prange` sum varies with the thread count: sum fixed blocks instead, in float64.
+    A `prange` sum varies with the thread count: sum fixed blocks instead, in float64. Operations keep their order, or
+    the run that compiles such a kernel would round differently from those that load it.
     """
     only_prange = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil"), False)
-    return _compile(function, parallel={**only_prange, "fusion": False, "prange": True})
+    return _compile(function, fastmath=FAST_MATH, parallel={**only_prange, "fusion": False, "prange": True})
 
 
 @contextmanager

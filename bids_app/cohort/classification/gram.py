@@ -28,7 +28,7 @@ def _four_rows(matrix: np.ndarray, first: int) -> tuple:
     return matrix[first], matrix[min(first + 1, last)], matrix[min(first + 2, last)], matrix[min(first + 3, last)]
 
 
-@inline
+@kernel
 def _add_products(sums: tuple, value: float, others: tuple) -> tuple:
     return (
         sums[0] + value * others[0],
@@ -38,7 +38,7 @@ def _add_products(sums: tuple, value: float, others: tuple) -> tuple:
     )
 
 
-@inline
+@kernel
 def _tile(matrix: np.ndarray, i: int, j: int) -> tuple:
     """The dot products of four rows from `i` with four rows from `j`."""
     left, right, zero = _four_rows(matrix, i), _four_rows(matrix, j), matrix.dtype.type(0)
