@@ -56,7 +56,7 @@ chmod -R a+rwX "$work/runs"
 morphoflow "$heads" "$work/runs/native" participant --participant-label "$label"
 for engine in buildah apptainer; do
     runs=$work/runs/$engine
-    "with_$engine" "$heads" "$runs/cohort" morphoflow-simulate /out --controls 5 --patients 4 --voxel-mm 2.4 --seed 1
+    "with_$engine" "$heads" "$runs/cohort" morphoflow-simulate /out --controls 5 --patients 4 --sites 2 --voxel-mm 2.4 --seed 1
     "with_$engine" "$runs/cohort" "$runs/results" morphoflow /bids /out participant
     "with_$engine" "$runs/cohort" "$runs/results" env NUMBA_DEBUG_CACHE=1 \
         morphoflow /bids /out group --permutations 100 >"$runs/numba.log"
