@@ -25,6 +25,7 @@ VOXEL_BLUR = 0.5  # the Gaussian SD, in voxels, of averaging over a voxel and th
 # The perfusion image's fit is kept if the share of its variance that the tissues leave unexplained is
 CLEARLY_BETTER = 0.985  # at most this times that of the other fit,
 CLEAR_PERFUSION = 0.4  # or so small that it shows the cortex more sharply than M0 does.
+ALIKE_MM, TIE_WIDTH = 3.0, 0.03  # two fits this close are blended, across this range of that ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +102,14 @@ class _Target:
         in_either = np.maximum(*shares)[..., 0] > 0.5
         unexplained = [1 - _correlation(flow, perfusion.data, in_either) ** 2 for flow in flows]
         best = int(unexplained[1] < max(CLEARLY_BETTER * unexplained[0], CLEAR_PERFUSION))
+        matrix, points = (first, second)[best], apply_matrix(reference.affine, np.argwhere(signal))
+        apart_mm = np.linalg.norm(apply_matrix(second - first, points), axis=1).mean()
+        if apart_mm < ALIKE_MM and unexplained[1] >= CLEAR_PERFUSION:  # a near tie must not flip on a trifle
+            lead = (CLEARLY_BETTER - unexplained[1] / unexplained[0]) / TIE_WIDTH
+            matrix = first + np.clip(0.5 + lead, 0, 1) * (second - first)
         inside, tissue = np.moveaxis(shares[best] > 0.5, -1, 0)
         score = _correlation(flows[best], perfusion.data, signal & inside)
-        return Alignment((first, second)[best], score, float((signal & tissue).sum() / max(tissue.sum(), 1)))
+        return Alignment(matrix, score, float((signal & tissue).sum() / max(tissue.sum(), 1)))
 
 
 def _flattened(image: Volume, mask: np.ndarray) -> Volume:
