@@ -17,7 +17,7 @@ COPY container /opt/morphoflow/container
 RUN /opt/morphoflow/container/fill-caches && chmod -R a+rX /opt/morphoflow
 
 FROM python
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 ARG REVISION=unknown
 LABEL org.opencontainers.image.title="morphoflow" \
       org.opencontainers.image.description="Brain volumes, blood flow, age norms and classifiers for dementia imaging" \

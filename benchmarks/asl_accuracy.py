@@ -1,6 +1,6 @@
 """ASL accuracy through the command line: reference values, a thinned cortex, and wrong headers.
 
-Usage: python benchmarks/asl_accuracy.py ASL_DATA_DIR WORK_DIR   (results in WORK_DIR are reused while they are current)
+Usage: python -m benchmarks.asl_accuracy ASL_DATA_DIR WORK_DIR   (results in WORK_DIR are reused while they are current)
 """
 
 import argparse
@@ -14,17 +14,17 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from bids_app.dataset.anatomy import StoredAnatomy
-from bids_app.dataset.asl import open_asl
-from bids_app.dataset.discovery import find_scans
-from bids_app.dataset.images import read_series, read_volume, write_image
-from bids_app.dataset.tables import read_table
+from bids_app.anatomy.outputs.stored import StoredAnatomy
+from bids_app.dataset.discovery import Selection
 from bids_app.imaging.volume import Volume, apply_matrix, scaling
-from bids_app.perfusion.alignment import Head, align_to_head
+from bids_app.io.images import read_series, read_volume, write_image
+from bids_app.io.tables import read_table
+from bids_app.modalities import find_scans
+from bids_app.perfusion.alignment import TargetAnatomy, align_to_head
+from bids_app.perfusion.inputs.series import open_asl
 from bids_app.perfusion.masks import head_mask
 from bids_app.perfusion.motion import Motion
 from bids_app.perfusion.subtraction import subtract
-from bids_app.settings import Settings
 
 # Mean grey matter flow by the plain equations, from the data's SOURCES.md.
 REFERENCE = {
@@ -149,8 +149,8 @@ def offsets(data, work):
     generator = np.random.default_rng(0)
     for name in ("dro_single", "ds000240", "ds000240_full", "xa30"):
         anatomy = StoredAnatomy(work / name / "sub-01" / "anat" / "sub-01")
-        head = Head(anatomy.brain, anatomy.gm, anatomy.wm, anatomy.csf)
-        asl = open_asl(find_scans(Settings(data / name, work))[-1])
+        head = TargetAnatomy(anatomy.brain, anatomy.gm, anatomy.wm, anatomy.csf)
+        asl = open_asl(find_scans(Selection(data / name))[-1])
         reference = read_volume(perf(work / name, "aslref.nii.gz"))
         weighted = subtract(asl.read_images()[0], asl.acquisition, Motion({}, np.zeros(3))).perfusion_weighted
         points = apply_matrix(reference.affine, np.argwhere(head_mask(reference)))

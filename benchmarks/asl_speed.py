@@ -1,6 +1,6 @@
 """ASL speed on one thread: motion correction beside ANTs, the multi-delay fit beside SciPy, and a whole scan.
 
-Usage: python benchmarks/asl_speed.py ASL_DATA_DIR   (holds the BIDS datasets multipld and ds000240_full)
+Usage: python -m benchmarks.asl_speed ASL_DATA_DIR   (holds the BIDS datasets multipld and ds000240_full)
 """
 
 import argparse
@@ -17,18 +17,18 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from bids_app.dataset.asl import open_asl
-from bids_app.dataset.discovery import find_scans
+from bids_app.dataset.discovery import Selection
 from bids_app.imaging.volume import Grid, Volume, apply_matrix, scaling
+from bids_app.modalities import find_scans
 from bids_app.perfusion.acquisition import Acquisition, M0Description, Timing
 from bids_app.perfusion.constants import choose_constants
+from bids_app.perfusion.inputs.series import open_asl
 from bids_app.perfusion.kinetics import difference_signal
+from bids_app.perfusion.maps import quantify
 from bids_app.perfusion.masks import head_mask
 from bids_app.perfusion.motion import estimate_motion, volume_at
 from bids_app.perfusion.partial_volume import average_over_voxels
-from bids_app.perfusion.quantification import quantify
 from bids_app.perfusion.subtraction import subtract
-from bids_app.settings import Settings
 from bids_app.templates.builtin import load_template
 
 VOLUMES = 16
@@ -97,7 +97,7 @@ def motion_row():
 
 
 def fit_row(root):
-    asl = open_asl(find_scans(Settings(root, root))[-1])
+    asl = open_asl(find_scans(Selection(root))[-1])
     acquisition, (series, _) = asl.acquisition, asl.read_images()
     model, head = choose_constants(acquisition).model, head_mask(volume_at(series, 0))
     differences = subtract(series, acquisition, estimate_motion(series, acquisition))

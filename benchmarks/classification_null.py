@@ -1,13 +1,14 @@
 """Does anything leak? Every scheme and feature set on cohorts whose groups do not differ.
 
-python benchmarks/classification_null.py [--cohorts 100]
+python -m benchmarks.classification_null [--cohorts 100]
 """
 
 import argparse
 
 import numpy as np
 import pandas as pd
-from classification_cohorts import analyse_null
+
+from tests.classification.cohorts import analyse_null
 
 CONDITIONS = {
     "16 + 16": ({"CN": 16, "AD": 16}, 1),

@@ -1,6 +1,6 @@
 """What the classifiers find in a simulated cohort, from the tables of a finished group run.
 
-python benchmarks/classification_simulated.py OUTPUT_DIR [--contrast AD:CN]
+python -m benchmarks.classification_simulated OUTPUT_DIR [--contrast AD:CN]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The classifiers' speed, beside scikit-learn and at the size of both papers. Run it on a quiet machine.
 
-python benchmarks/classification_speed.py [peers] [bron] [table] [schmitter]
+python -m benchmarks.classification_speed [peers] [bron] [table] [schmitter]
 
 `bron` and `schmitter` time the classification step from images on disk to its last table, each in a new process. Their
 images are made up: see `classification_cohorts.py`. `table` times the whole command.
@@ -19,18 +19,18 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from classification_cohorts import VOLUMES, make_cohort, write_images
 
-from bids_app.cohort.classification.classifier import fit_grams
-from bids_app.cohort.classification.features import BRON, Channel, FeatureSet
-from bids_app.cohort.classification.folds import make_folds
-from bids_app.cohort.classification.machine import COSTS, fit_machine, inner_folds
-from bids_app.cohort.classification.people import describe_people
-from bids_app.cohort.classification.permutation import weight_significance
-from bids_app.cohort.classification.validation import Problem, cross_validate
-from bids_app.dataset.tables import write_table
+from bids_app.classification.classifier import fit_grams
+from bids_app.classification.features import BRON, Channel, FeatureSet
+from bids_app.classification.folds import make_folds
+from bids_app.classification.machine import COSTS, fit_machine, inner_folds
+from bids_app.classification.people import describe_people
+from bids_app.classification.permutation import weight_significance
+from bids_app.classification.validation import Problem, cross_validate
+from bids_app.group import classify
+from bids_app.io.tables import write_table
 from bids_app.settings import Settings
-from bids_app.steps.classification import run_classification
+from tests.classification.cohorts import VOLUMES, make_cohort, write_images
 
 VOXELS, PERMUTATIONS, CORES = 300_000, 5000, 2
 STUDIES = {
@@ -125,7 +125,7 @@ def study(name: str, folder: Path) -> None:
     cohort = make_cohort(effect=1.5, **design)
     with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
         list(pool.map(partial(write_images, folder, cohort, 1.0), [range(n, len(cohort), CORES) for n in range(CORES)]))
-    report_run(title, [sys.executable, __file__, name, "--classify", folder])
+    report_run(title, [sys.executable, "-m", __spec__.name, name, "--classify", folder])
 
 
 def table(folder: Path) -> None:
@@ -144,9 +144,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if folder := arguments.classify:
         _, design, options = STUDIES[arguments.parts[0]]
-        run_classification(
-            make_cohort(effect=1.5, **design), Settings(folder, folder, "group", nprocs=CORES, **options)
-        )
+        classify(make_cohort(effect=1.5, **design), Settings(folder, folder, "group", nprocs=CORES, **options))
         return
     if "peers" in arguments.parts:
         peers()

@@ -1,6 +1,6 @@
 """The study template against Bron's pairwise construction, on the first six T1w results of a participant run.
 
-python benchmarks/classification_study.py OUTPUT_DIR
+python -m benchmarks.classification_study OUTPUT_DIR
 
 The paper maps each scan into the study's space by the mean of its registrations to every scan. A point of our study
 space, taken to a scan by our transform and back by the paper's, should return to where it began. About 3 minutes.
@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_app.cohort.cohort import Scan
-from bids_app.dataset.anatomy import StoredAnatomy
-from bids_app.dataset.records import find_records
+from bids_app.anatomy.outputs.stored import StoredAnatomy
+from bids_app.classification.run.voxels import Images, stripped_brain
+from bids_app.cohort.cohort import Observation
+from bids_app.derivatives.records import find_records
 from bids_app.imaging.volume import apply_matrix
-from bids_app.registration.pairwise import register
 from bids_app.registration.study import pose
-from bids_app.steps.classifiers.voxels import Images, stripped_brain
+from tests.registration.brains import register
 
 SCANS = 6
 
@@ -27,7 +27,9 @@ def main() -> None:
     parser.add_argument("output_dir", type=Path)
     folder = parser.parse_args().output_dir
     records = [one for one in find_records(folder) if one.datatype == "anat" and one.status != "fail"][:SCANS]
-    scans = [Scan(record.participant, t1w=str(record.prefix.relative_to(folder))) for record in records]
+    scans = [
+        Observation(record.participant, stems={"T1w": str(record.prefix.relative_to(folder))}) for record in records
+    ]
     images = Images(folder, scans, np.zeros(len(scans), bool), (), folder, lambda tasks, _: (task() for task in tasks))
     space = images.study_space(np.arange(len(scans)))
     points = apply_matrix(space.mask.affine, np.argwhere(space.mask.data))

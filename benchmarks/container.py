@@ -1,6 +1,6 @@
 """A fresh container beside the native command, on one head and one thread; and what each CPU target costs.
 
-python benchmarks/container.py IMAGE.sif ../shared/data/ds000011 01 [--targets]
+python -m benchmarks.container IMAGE.sif ../shared/data/ds000011 01 [--targets]
 
 `scripts/check_image.sh` builds the image. `--targets` compiles all kernels twice more, which takes minutes.
 """
@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from timing import MORPHOFLOW, apptainer, cost_of
+from benchmarks.timing import MORPHOFLOW, apptainer, cost_of
 
 TARGETS = {"x86-64-v3": "AVX2, as in the image", "generic": "SSE2 alone"}
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from bids_app.anatomy.intracranial import carried_height
+from bids_app.anatomy.intracranial import signed_distance_in_scan
 from bids_app.anatomy.result import Anatomy
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.interpolation import interpolate
@@ -22,7 +22,7 @@ class Subject:
 
     def __init__(self, scan: Volume, clean: Anatomy) -> None:
         self.scan, self.clean, self.random = scan, clean, np.random.default_rng(0)
-        self.labels, self.cavity = (part.placed_on(scan.grid).data for part in (clean.labels, clean.icv_mask))
+        self.labels, self.icv_mask = (part.placed_on(scan.grid).data for part in (clean.labels, clean.icv_mask))
         self.white = float(np.median(scan.data[self.labelled("cerebral_white_matter")]))
         ventricles = ndimage.binary_erosion(self.labelled("lateral_ventricle"))
         self.fluid = float(np.median(scan.data[ventricles]))
@@ -48,7 +48,7 @@ def turned(s: Subject) -> Volume:
 def biased(s: Subject) -> Volume:
     x, y, z = np.moveaxis(s.mni / 70, -1, 0)
     shape = np.sin(1.2 * x + 0.5) + 0.7 * np.cos(1.5 * y) * np.sin(z + 0.4)
-    shape = (shape - shape[s.cavity].min()) / np.ptp(shape[s.cavity])
+    shape = (shape - shape[s.icv_mask].min()) / np.ptp(shape[s.icv_mask])
     return s.scan.with_data(s.scan.data * (0.8 + 0.4 * shape))
 
 
@@ -64,12 +64,12 @@ def spiked(s: Subject) -> Volume:
 
 def mp2rage(s: Subject) -> Volume:
     """Wherever there is no signal outside the cavity, air and bone alike, any intensity is as likely as any other."""
-    silent = ~s.cavity & (smooth(s.scan, 1.0).data < 0.15 * s.white)
+    silent = ~s.icv_mask & (smooth(s.scan, 1.0).data < 0.15 * s.white)
     return s.scan.with_data(np.where(silent, s.random.uniform(0, 1.3 * s.white, silent.shape), s.scan.data))
 
 
 def defaced(s: Subject) -> Volume:
-    face = (s.mni[..., 1] > -10) & (s.mni[..., 2] < 30) & ~ndimage.binary_dilation(s.cavity, iterations=2)
+    face = (s.mni[..., 1] > -10) & (s.mni[..., 2] < 30) & ~ndimage.binary_dilation(s.icv_mask, iterations=2)
     return s.scan.with_data(np.where(face, 0, s.scan.data))
 
 
@@ -128,9 +128,11 @@ def eroded(s: Subject, region: np.ndarray, factor: float) -> tuple[Volume, np.nd
 def with_smaller_brain(s: Subject, factor: float, with_dura: bool = False) -> Volume:
     """The brain shrinks to `factor` of its volume, and CSF takes its place."""
     tissue = s.clean.gm.placed_on(s.scan.grid).data + s.clean.wm.placed_on(s.scan.grid).data > 0.5
-    brain = ndimage.binary_fill_holes(ndimage.binary_closing(ndimage.binary_dilation(tissue), iterations=4)) & s.cavity
+    brain = (
+        ndimage.binary_fill_holes(ndimage.binary_closing(ndimage.binary_dilation(tissue), iterations=4)) & s.icv_mask
+    )
     if with_dura:
-        brain = carried_height(s.scan.grid, s.clean.scan_to_template, load_template()) < 0.5
+        brain = signed_distance_in_scan(s.scan.grid, s.clean.scan_to_template, load_template()) < 0.5
     centre = np.argwhere(brain).mean(axis=0)
     source = centre + (s.voxels - centre) / np.cbrt(factor)
     share = interpolate(brain, source)

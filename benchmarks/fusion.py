@@ -1,6 +1,6 @@
 """Multi-atlas labels on one thread, with the `train` people as atlases; and the fusion beside ANTs' on one hippocampus.
 
-    python benchmarks/fusion.py MICCAI_DIR WORK_DIR
+    python -m benchmarks.fusion MICCAI_DIR WORK_DIR
 
 The labels of the `test` scans are left in WORK_DIR/out, to be scored.
 """
@@ -16,15 +16,15 @@ from pathlib import Path
 import ants
 import numpy as np
 import pandas as pd
-from overlap import dice
-from timing import MORPHOFLOW, cost_of
 
-from bids_app.anatomy.fusion import Atlas, carry, levelled_brain, vote
+from benchmarks.timing import MORPHOFLOW, cost_of
+from bids_app.anatomy.fusion import Atlas, levelled_brain, vote, warp_atlas
 from bids_app.anatomy.pipeline import measure_anatomy
-from bids_app.dataset.cache import load_entry
-from bids_app.dataset.images import read_volume
+from bids_app.derivatives.cache import load_entry
 from bids_app.imaging.resample import resample
 from bids_app.imaging.volume import bounding_box
+from bids_app.io.images import read_volume
+from tests.heads import dice
 
 CROPPED_PERSON, HIPPOCAMPUS = "sub-1113", 48
 
@@ -56,8 +56,8 @@ def beside_ants(root: Path, work: Path) -> None:
     scan = levelled_brain(anatomy)
     truth = resample(manual, scan.grid, order=0).data == HIPPOCAMPUS
     box = bounding_box(truth, 5)
-    carried = (carry(Atlas(**load_entry(path)), scan, anatomy, "native") for path in work.glob("out/.cache/*.npz"))
-    atlases = [(image[box].copy(), labels[box].copy()) for image, labels in carried]
+    warped = (warp_atlas(Atlas(**load_entry(path)), scan, anatomy, "native") for path in work.glob("out/.cache/*.npz"))
+    atlases = [(image[box].copy(), labels[box].copy()) for image, labels in warped]
     scan, truth = scan.crop(box), truth[box]
 
     def theirs() -> np.ndarray:

@@ -1,6 +1,6 @@
 """Small and large inputs through the command line, the Python API and the container, each in a new process.
 
-    python benchmarks/interfaces.py DATA_DIR [--image IMAGE.sif] [--only PART ...]
+    python -m benchmarks.interfaces DATA_DIR [--image IMAGE.sif] [--only PART ...]
 
 DATA_DIR holds `heads`, `asl` and `miccai2012`. The command writes its outputs and reports; the API only computes.
 """
@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 from norms_speed import write_large_table
 from running import add_people, copy_results
-from timing import MORPHOFLOW, apptainer, cost_of
 
-from bids_app.dataset.images import read_series, read_volume, write_image
+from benchmarks.timing import MORPHOFLOW, apptainer, cost_of
 from bids_app.imaging.resample import resample
+from bids_app.io.images import read_series, read_volume, write_image
 
 
 class Job(NamedTuple):

@@ -1,6 +1,6 @@
 """Calibration of the norms on healthy people whom they have not seen: fit on a random half, score the other.
 
-python benchmarks/norms_calibration.py ../shared/data/tables/fcon1000.tsv
+python -m benchmarks.norms_calibration ../shared/data/tables/fcon1000.tsv
 """
 
 import argparse
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bids_app.steps.table_norms import fit_table
+from bids_app.api import fit_table
 
 SPLITS = 20
 STRUCTURES = {

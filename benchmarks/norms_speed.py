@@ -1,6 +1,6 @@
 """Time the norms: the whole command on a real and on a very large table, and the fit beside statsmodels.
 
-python benchmarks/norms_speed.py ../shared/data/tables/fcon1000.tsv
+python -m benchmarks.norms_speed ../shared/data/tables/fcon1000.tsv
 """
 
 import argparse
@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from timing import MORPHOFLOW, cost_of
 
+from benchmarks.timing import MORPHOFLOW, cost_of
 from bids_app.cohort.cohort import Cohort
-from bids_app.cohort.norms.fit import fit_norms
-from bids_app.dataset.tables import write_table
+from bids_app.group import load_cohort
+from bids_app.io.tables import write_table
+from bids_app.norms.fit import fit_norms
 from bids_app.settings import Settings
-from bids_app.steps.cohort import load_cohort
 
 PEER_MEASURES = 5  # statsmodels fits this many, and its time is scaled to all
 

@@ -1,6 +1,6 @@
 """Nonlinear registration beside greedy and ANTs SyN, on one thread, after the same affine.
 
-    python benchmarks/registration.py MICCAI_DIR PEER_PYTHON
+    python -m benchmarks.registration MICCAI_DIR PEER_PYTHON
 
 PEER_PYTHON has `picsl-greedy` and `SimpleITK`. Times are CPU seconds of the registration alone. Dice is the mean over
 the manual labels.
@@ -22,11 +22,11 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from bids_app.dataset.images import read_volume, write_image
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, bounding_box
-from bids_app.registration.pairwise import align, register
+from bids_app.io.images import read_volume, write_image
+from tests.registration.brains import align, register
 
 PAIRS = (("1000", "1003"), ("1001", "1004"), ("1002", "1113"), ("1006", "1119"), ("1007", "1125"))  # moving, fixed
 UNSCORED = (0, 42, 43, 46, 63, 64, 69)  # background, exterior, CSF, vessels, optic chiasm

@@ -1,6 +1,6 @@
 """The time and size of both reports, beside nilearn drawing the pictures of one T1w scan.
 
-Usage: python benchmarks/reports_speed.py BIDS_DIR OUTPUT_DIR LABEL   (a person who has been processed)
+Usage: python -m benchmarks.reports_speed BIDS_DIR OUTPUT_DIR LABEL   (a person who has been processed)
 
 The group report is of 1,000 made-up people with that person's QC files, two groups, every tabular feature set, and the
 brain maps of a smaller cohort, which take as long to draw.
@@ -16,20 +16,18 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from classification_cohorts import make_cohort, write_images
-
-from bids_app.dataset.records import find_records
+from bids_app.derivatives.records import find_records
+from bids_app.group import classify, write_reports
+from bids_app.norms.run.step import score_cohort
+from bids_app.report.participant import write_participant_report
 from bids_app.settings import Settings
-from bids_app.steps.classification import run_classification
-from bids_app.steps.norms import score_cohort
-from bids_app.steps.reports import write_group_report, write_participant_report
+from tests.classification.cohorts import make_cohort, write_images
 
 FRESH = """
 import sys
 from pathlib import Path
-from bids_app.settings import Settings
-from bids_app.steps.reports import write_participant_report
-write_participant_report(Settings(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[3])
+from bids_app.report.participant import write_participant_report
+write_participant_report(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
 """
 TABULAR = ("hippocampus", "volumes10", "region", "selection", "lobe", "hemisphere", "brain")
 
@@ -66,10 +64,10 @@ def thousand_people(folder, records):
     voxels = replace(settings, output_dir=folder / "few", features=("voxel", "vbm"), permutations=99)
     for scan in cohort.scans:
         for record in records:
-            prefix = folder / (scan.t1w if record.datatype == "anat" else scan.asl)
+            prefix = folder / (scan.stems[record.suffix])
             prefix.parent.mkdir(parents=True)
             shutil.copy(f"{record.prefix}_qc.json", f"{prefix}_qc.json")
-    classification = replace(run_classification(cohort, settings), maps=run_classification(few, voxels).maps)
+    classification = replace(classify(cohort, settings), maps=classify(few, voxels).maps)
     return cohort, score_cohort(cohort, None), classification, settings
 
 
@@ -80,13 +78,17 @@ def main():
     given = parser.parse_args()
     settings, page = Settings(given.bids_dir, given.output_dir), given.output_dir / f"sub-{given.label}.html"
     records, command = find_records(given.output_dir, given.label), [sys.executable, "-c", FRESH, *sys.argv[1:]]
-    write_participant_report(settings, given.label)
+    write_participant_report(settings.bids_dir, settings.output_dir, given.label)
     print("| Work | Seconds | CPU seconds | MB |\n|---|---|---|---|")
     row("`sub-X.html` in a new process, with every import", lambda: subprocess.run(command, check=True), page)
-    row("`sub-X.html` in a running process", lambda: write_participant_report(settings, given.label), page)
+    row(
+        "`sub-X.html` in a running process",
+        lambda: write_participant_report(settings.bids_dir, settings.output_dir, given.label),
+        page,
+    )
     with tempfile.TemporaryDirectory() as scratch:
         results = thousand_people(Path(scratch), records)
-        row("`group.html` of 1,000 people", lambda: write_group_report(*results), Path(scratch, "group.html"))
+        row("`group.html` of 1,000 people", lambda: write_reports(*results), Path(scratch, "group.html"))
     row("nilearn, five pictures of the T1w, once imported", lambda: nilearn_pictures(records[0].prefix))
 
 

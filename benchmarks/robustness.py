@@ -1,6 +1,6 @@
 """How the T1w path copes with difficult scans, and whether it measures a known loss of tissue.
 
-    python benchmarks/robustness.py T1W [T1W ...] [--only WORD ...]
+    python -m benchmarks.robustness T1W [T1W ...] [--only WORD ...]
 
 Each scan is a real whole head. Prints a Markdown table with a column for each.
 """
@@ -10,14 +10,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import distortions
 import numpy as np
-from distortions import Subject
-from overlap import dice
 
+from benchmarks import distortions
+from benchmarks.distortions import Subject
 from bids_app.anatomy.pipeline import measure_anatomy
-from bids_app.dataset.images import read_volume
 from bids_app.imaging.volume import Volume, scaling
+from bids_app.io.images import read_volume
+from tests.heads import dice
 
 
 def change(s: Subject, volumes: dict[str, float], name: str) -> float:

@@ -1,6 +1,6 @@
 """What a run costs besides the science: start-up in a large dataset, a run with nothing to do, and disk space.
 
-python benchmarks/running.py ../shared/data/ds000011/sub-01/anat/sub-01_T1w.nii.gz
+python -m benchmarks.running ../shared/data/ds000011/sub-01/anat/sub-01_T1w.nii.gz
 """
 
 import argparse
@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from timing import MORPHOFLOW, cost_of
+from benchmarks.timing import MORPHOFLOW, cost_of
 
 REPEATS = 3
 

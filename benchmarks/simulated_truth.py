@@ -2,7 +2,7 @@
 
 morphoflow-simulate sim --controls 20 --patients 20
 morphoflow sim out participant && morphoflow sim out group
-python benchmarks/simulated_truth.py sim out
+python -m benchmarks.simulated_truth sim out
 """
 
 import argparse

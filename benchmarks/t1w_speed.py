@@ -1,6 +1,6 @@
 """The whole command on one T1w scan: beside SAMSEG on one thread, and on two threads.
 
-    python benchmarks/t1w_speed.py BIDS_DIR LABEL [--samseg PEER_ENV/bin/run_samseg]
+    python -m benchmarks.t1w_speed BIDS_DIR LABEL [--samseg PEER_ENV/bin/run_samseg]
 
 SAMSEG (`pip install --pre samseg`) needs an environment of its own, and about ten minutes.
 """
@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from timing import MORPHOFLOW, cost_of
+
+from benchmarks.timing import MORPHOFLOW, cost_of
 
 REPEATS = 3
 # Runs the command twice in one process and times the second: reading, measuring and writing, with no start-up.

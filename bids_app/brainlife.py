@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from bids_app import cli
-from bids_app.dataset.files import read_json, require_file, write_json
-from bids_app.dataset.folders import BIDS_VERSION, DESCRIPTION_FILE
+from bids_app.dataset.layout import BIDS_VERSION, DESCRIPTION_FILE
 from bids_app.errors import MorphoflowError, UsageError
+from bids_app.io.files import read_json, require_file, write_json
 from bids_app.running.logs import describe, exit_status
 
 DATASET, OUTPUT, PRODUCT = Path("morphoflow-input"), Path("derivatives"), Path("product.json")
@@ -57,7 +57,7 @@ def _assemble(config: dict[str, Any]) -> str:
 
 
 def _meta(config: dict[str, Any], key: str) -> dict[str, Any]:
-    """brainlife keeps an input's sidecar, with its subject and session, under `_inputs`."""
+    """Return an input's sidecar, which brainlife keeps with its subject and session under `_inputs`."""
     inputs = (item for item in config.get("_inputs", []) if key == item.get("id") or key in item.get("keys", []))
     return next((item.get("meta", {}) for item in inputs), {})
 
@@ -72,7 +72,7 @@ def _link(link: Path, target: str) -> None:
 
 
 def _verdicts(person: str) -> list[tuple[str, str]]:
-    from bids_app.dataset.records import find_records
+    from bids_app.derivatives.records import find_records
 
     return [
         (

@@ -35,11 +35,12 @@ def run(settings: Settings) -> None:
     limit_threads(settings.nprocs)  # before the imports below, which start the thread pools
     tune_memory()
     if settings.analysis_level == "participant":
-        from bids_app.participant import run_participant
+        from bids_app.participant.run import run_participant
 
         run_participant(settings)
     else:
-        from bids_app.dataset.folders import check_input_folder, prepare_output_folder
+        from bids_app.dataset.layout import check_input_folder
+        from bids_app.derivatives.folders import prepare_output_folder
         from bids_app.group import run_group
 
         check_input_folder(settings.bids_dir)
@@ -122,7 +123,10 @@ def _spellings(*names: str) -> list[str]:
 
 
 def _labels(words: Sequence[str], prefix: str) -> list[str]:
-    """Labels without their prefix. One word that cannot be a label, but names a file, is a list of labels."""
+    """Return labels without their prefix.
+
+    One word that cannot be a label, but names a file, is read as a list of them.
+    """
     if len(words) == 1 and not words[0].removeprefix(prefix).isalnum() and Path(words[0]).is_file():
         source, words = words[0], Path(words[0]).read_text(encoding="utf-8-sig", errors="replace").split()
         if not words:

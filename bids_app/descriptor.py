@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from bids_app import __version__, options
-from bids_app.dataset.files import read_json
 from bids_app.errors import UsageError
+from bids_app.io.files import read_json
 
 EXIT_CODES = {
     1: "Several kinds of failure, or an unexpected one.",
@@ -68,7 +68,7 @@ def descriptor() -> dict[str, Any]:
 
 
 def invocation_arguments(path: Path) -> list[str]:
-    """The command line that a Boutiques invocation stands for."""
+    """Return the command line that a Boutiques invocation stands for."""
     flags = {item["id"]: item["command-line-flag"] for item in descriptor()["inputs"]}
     arguments = []
     for identifier, value in read_json(path).items():

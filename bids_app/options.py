@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from bids_app.settings import CV_SCHEMES, FEATURE_SETS, Settings
+from bids_app.choices import CV_SCHEMES, feature_set_names
+from bids_app.settings import Settings
 
 DESCRIPTION = (
     "Brain volumes from T1w scans, blood flow from ASL scans, and age norms and classifiers for a cohort. "
@@ -61,12 +62,12 @@ def _within(value: Any, low: float, high: float) -> Any:
 
 
 def path(text: str) -> Path:
-    """Absolute, because a cluster's workers have another working folder; links are kept as they are."""
+    """Make a path absolute, because a cluster's workers have another working folder. Links are kept as they are."""
     return Path(text).expanduser().absolute()
 
 
 def existing_path(text: str) -> Path:
-    """The same as `path`; the command line checks that options of this type exist."""
+    """Parse as `path` does. The command line checks that options of this type exist."""
     return path(text)
 
 
@@ -162,7 +163,9 @@ GROUP_LEVEL = (
         many=True,
     ),
     Option("conversion", "Converters against non-converters, as FROM:TO:MONTHS (MCI:AD:36).", "CHANGE", many=True),
-    Option("features", "The feature sets. Default: all that the data allow.", "SET", many=True, choices=FEATURE_SETS),
+    Option(
+        "features", "The feature sets. Default: all that the data allow.", "SET", many=True, choices=feature_set_names()
+    ),
     Option("cv", "The cross-validation schemes.", "SCHEME", many=True, choices=CV_SCHEMES),
     Option("permutations", "The number of label permutations for p values.", "N", whole_number),
     Option("seed", "The seed of folds and permutations.", "N", whole_number, aliases=("random-seed",)),
@@ -174,13 +177,13 @@ OPTIONS = BOTH_LEVELS + PARTICIPANT_LEVEL + GROUP_LEVEL
 
 
 def default(option: Option) -> Any:
-    """The option's default where that is a fixed value, else None."""
+    """Return the option's default where that is a fixed value, else None."""
     value = None if option.is_flag else getattr(Settings, option.field, None)
     return (list(value) or None) if isinstance(value, tuple) else value
 
 
 def explain(option: Option) -> str:
-    """The option's help, with the choices that its usage does not show, and its default."""
+    """Return the option's help, with the choices that its usage does not show, and its default."""
     text, value = option.help, default(option)
     if option.choices and option.metavar:
         text += f" Any of: {', '.join(option.choices)}."

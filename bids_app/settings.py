@@ -1,31 +1,18 @@
 """What one run was asked to do. A field has the name of its option; `options.py` says what each means."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar, cast
 
-from bids_app.running.resources import available_cpus, available_memory_mb
+from bids_app.choices import BiasMethod, ConstantSet, Engine, ModelName, SpaceName
+from bids_app.running.resources import Limits, available_cpus, available_memory_mb
 
-FEATURE_SETS = (
-    "volumes10",
-    "hippocampus",
-    "region",
-    "selection",
-    "lobe",
-    "hemisphere",
-    "brain",
-    "voxel",
-    "vbm",
-    "measures",
-)
-CV_SCHEMES = ("loo", "repeated", "holdout", "site")
-Engine = Literal["native", "ants"]
-BiasMethod = Literal["polynomial", "n4"]
+Options = TypeVar("Options")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Frozen options of either level. Labels have no `sub-` or `ses-`; an empty tuple means "not given"."""
+    """The frozen options of either level. Labels have no `sub-` or `ses-`; an empty tuple means "not given"."""
 
     bids_dir: Path
     output_dir: Path
@@ -54,10 +41,10 @@ class Settings:
     parcellation: tuple[str, ...] = ()
     output_space: tuple[str, ...] = ()
     m0_scale: float | None = None
-    asl_constants: Literal["consensus", "ge"] = "consensus"
+    asl_constants: ConstantSet = "consensus"
 
     adapt_site: bool = False
-    norm_model: Literal["auto", "linear", "lognormal", "spline"] = "auto"
+    norm_model: ModelName = "auto"
     exclude: Path | None = None
     group_column: str | None = None
     control: str | None = None
@@ -70,7 +57,16 @@ class Settings:
     cv: tuple[str, ...] = ("repeated",)
     permutations: int = 5000
     seed: int = 0
-    space: Literal["template", "study"] = "template"
+    space: SpaceName = "template"
+
+    def subset(self, kind: type[Options]) -> Options:
+        """Fill a subject's own dataclass of options with the settings of the same names. No subject sees the rest."""
+        names = (option.name for option in fields(cast(Any, kind)))
+        return kind(**{name: getattr(self, name) for name in names if hasattr(self, name)})
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.nprocs, self.mem_mb, self.scheduler)
 
     @property
     def cache(self) -> Path:

@@ -19,7 +19,7 @@ from nilearn.datasets import GM_MNI152_FILE_PATH, WM_MNI152_FILE_PATH
 from scipy import ndimage
 
 from bids_app.anatomy.intracranial import outer_skull
-from bids_app.anatomy.rays import cavity_rays
+from bids_app.anatomy.rays import intracranial_rays
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume
 from bids_app.templates.builtin import FOLDER, TEMPLATE_NAME, template_path
@@ -66,9 +66,9 @@ def mirrored(labels: np.ndarray) -> np.ndarray:
 def intracranial_mask(brain: np.ndarray, t2w: np.ndarray) -> np.ndarray:
     """The brain mask and the fluid around it, which is bright on the T2w where bone is dark, with a smooth surface."""
     outside = ndimage.distance_transform_edt(~brain)
-    cavity = brain | ((outside <= 4) & (t2w > 0.95 * np.median(t2w[brain])))
-    cavity = ndimage.gaussian_filter(ndimage.binary_fill_holes(cavity).astype(float), 2.5, mode="nearest") > 0.45
-    return cavity | brain
+    icv_mask = brain | ((outside <= 4) & (t2w > 0.95 * np.median(t2w[brain])))
+    icv_mask = ndimage.gaussian_filter(ndimage.binary_fill_holes(icv_mask).astype(float), 2.5, mode="nearest") > 0.45
+    return icv_mask | brain
 
 
 def height_above(mask: np.ndarray) -> np.ndarray:
@@ -141,9 +141,9 @@ def territories(labels: np.ndarray) -> np.ndarray:
     return np.where(deep, cerebral_white, nearest(labels, np.isin(labels, owners)))
 
 
-def skull_thickness(t1w: Volume, height: Volume) -> Volume:
+def skull_thickness(t1w: Volume, signed_distance: Volume) -> Volume:
     """By the search that scans get, repeated until it finds what it expects. An average has no holes, only blur."""
-    rays = cavity_rays(height)
+    rays = intracranial_rays(signed_distance)
     thickness = np.full(len(rays.feet), TYPICAL_SKULL_MM)
     for _ in range(SKULL_SEARCHES):
         thickness = outer_skull(rays, t1w, Transform(), thickness, faintest=0)
@@ -180,9 +180,9 @@ def main() -> None:
     nib.openers.Opener.default_compresslevel = 9
     save("t1w", np.maximum(t1w, 0), reference.affine, step=0.5)
     save("icv", icv, reference.affine)
-    height = height_above(icv)
-    save("height", height, reference.affine, step=0.25)
-    skull = skull_thickness(Volume(t1w, reference.affine), Volume(height, reference.affine))
+    signed_distance = height_above(icv)
+    save("signed_distance", signed_distance, reference.affine, step=0.25)
+    skull = skull_thickness(Volume(t1w, reference.affine), Volume(signed_distance, reference.affine))
     save("skull", skull.data, skull.affine, step=0.05)
     save("gm", gm, reference.affine, step=1 / 255)
     save("wm", wm, reference.affine, step=1 / 255)

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from bids_app.dataset.records import Job
-from bids_app.dataset.results import produce
 from bids_app.dataset.scan import Scan
+from bids_app.derivatives.records import Job
+from bids_app.derivatives.results import produce
+from bids_app.group import load_cohort
 from bids_app.imaging.quality import Quality
 from bids_app.settings import Settings
-from bids_app.steps.cohort import load_cohort
 from tests.datasets import make_dataset
 
 T1W = {"MagneticFieldStrength": 3, "VoxelSize": [1, 1, 1], "RepetitionTime": 2.3}
@@ -52,7 +52,7 @@ def volumes_of(ids, header="participant_id"):
     return f"{header}\ticv\tvolume\n" + "".join(f"{name}\t{1400 + i}\t{5 + i / 7}\n" for i, name in enumerate(ids))
 
 
-def process(folder, stem, values, *, asl=False, fail=False, parameters=None, **qc):
+def process(folder, stem, values, *, asl=False, fail=False, parameters=None, tables=None, **qc):
     """Put a raw scan in the dataset, and write `values` as its results through the participant level's own writer."""
     entities = dict(part.split("-") for part in stem.split("_"))
     folders = "/".join(f"{key}-{entities[key]}" for key in ("sub", "ses") if key in entities)
@@ -69,6 +69,8 @@ def process(folder, stem, values, *, asl=False, fail=False, parameters=None, **q
             out.table("seg-structures_cbf", {"name": list(values), **flows, "coverage": coverage}, {})
         else:
             out.table("seg-structures_volumes", {"name": list(values), "volume_ml": numbers}, {})
+        for ending, columns in (tables or {}).items():
+            out.table(ending, columns, {})
         details = {"Acquisition": PCASL, "T1w": stem} if asl else {"Acquisition": T1W, "SkullStripped": False}
         out.verdict(Quality(("it is noise",) if fail else (), (), {}), details | qc)
 
@@ -90,3 +92,12 @@ def read(folder, name):
 
 def reasons(cohort):
     return {item.participant: item.reason for item in cohort.excluded}
+
+
+HEAD = "# cvs_version 7.4.1\n# Measure EstimatedTotalIntraCranialVol, eTIV, Estimated, total, 1500000.0, mm^3\n"
+
+
+def aseg(labels, head=HEAD):
+    """Each structure's volume is its label, in mL."""
+    rows = "".join(f"{i} {label} 1 {label}000.0 name{label}\n" for i, label in enumerate(labels))
+    return f"{head}# NRows {len(labels)}\n# ColHeaders Index SegId NVoxels Volume_mm3 StructName\n{rows}"

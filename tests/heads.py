@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, scaling
 from bids_app.simulate.head import make_head
-from bids_app.simulate.people import Design, recruit
+from bids_app.simulate.people import StudyPlan, recruit
 from bids_app.simulate.scanner import Site, scan_t1w
 
 
@@ -20,7 +20,7 @@ class Simulated(NamedTuple):
 
 
 def simulated(voxel_mm, person=0):
-    visit = recruit(Design(person + 1, 0))[person]
+    visit = recruit(StudyPlan(person + 1, 0))[person]
     random = visit.passing()
     head = make_head(visit, voxel_mm, random)
     scan = scan_t1w(head, Site(), random)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 import pytest
 
-from bids_app.dataset.records import find_records
+from bids_app.derivatives.records import find_records
 from tests.cohorts import healthy
 from tests.datasets import BIN, COMMAND, make_dataset, morphoflow, results, wait_until
 

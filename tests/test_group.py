@@ -1,26 +1,29 @@
 import json
 import random
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from bids_app import group
-from bids_app.dataset.discovery import find_scans
-from bids_app.dataset.measures.freesurfer import read_freesurfer
-from bids_app.dataset.model import write_model_json
+from bids_app.cohort.sources.freesurfer import read_freesurfer
+from bids_app.dataset.discovery import Selection
+from bids_app.dataset.scan import Scan
+from bids_app.derivatives.model import write_model_json
 from bids_app.errors import DataError, MorphoflowError, UsageError
-from bids_app.group import run_group
+from bids_app.group import load_cohort, run_group
+from bids_app.modalities import find_scans
+from bids_app.norms.run.step import score_cohort
+from bids_app.participant.people import score_and_report
+from bids_app.participant.scoring import check_reference, score_participant
 from bids_app.running.failures import Failures
 from bids_app.running.tasks import Workers
-from bids_app.steps.cohort import load_cohort
-from bids_app.steps.norms import score_cohort
-from bids_app.steps.people import score_and_report
-from bids_app.steps.scoring import check_reference, score_participant
-from tests.cohorts import PCASL, healthy, process, processed_cohort, read, settings_for
-from tests.dataset.measures.test_freesurfer import aseg
-from tests.datasets import make_dataset, morphoflow
+from tests.cohorts import PCASL, aseg, healthy, process, processed_cohort, read, settings_for
+from tests.datasets import make_dataset, morphoflow, t1w_name
+
+A_T1W_SCAN = Scan(Path("bids"), Path("bids", t1w_name("1")), {"subject": "1"})
 
 
 def run_table(folder, table, **options):
@@ -64,7 +67,7 @@ def test_a_run_without_norms_writes_measures_and_leaves_nothing_stale(tmp_path, 
 
 
 def test_norms_survive_a_fault_of_the_classifiers(tmp_path, monkeypatch):
-    monkeypatch.setattr(group, "run_classification", lambda *_: 1 / 0)
+    monkeypatch.setattr(group, "classify", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run_table(tmp_path, healthy(20))
     assert len(read(tmp_path, "zscores")) == 20
@@ -137,7 +140,7 @@ def test_another_tools_model_or_other_settings_are_refused(tmp_path, own_model):
     with pytest.raises(DataError, match="another tool"):
         run_table(tmp_path, healthy(3), reference=own_model)
     with pytest.raises(DataError, match="bias is polynomial in the model, and n4 here"):
-        check_reference(settings_for(tmp_path, "participant", reference=own_model, bias="n4"))
+        check_reference(settings_for(tmp_path, "participant", reference=own_model, bias="n4"), [A_T1W_SCAN])
     process(tmp_path, "sub-1", {"icv": 1500, "hippocampus": 8}, SkullStripped=True)
     with pytest.raises(DataError, match="whole-head scans in the model, and skull-stripped"):
         run_group(settings_for(tmp_path, reference=own_model))
@@ -148,7 +151,7 @@ def test_another_tools_model_or_other_settings_are_refused(tmp_path, own_model):
     [
         (lambda text: text[:500], "corrupt"),
         (lambda text: text.replace('"controls": 12', '"controls": 13'), "corrupt"),
-        (lambda text: json.dumps(json.loads(text) | {"FormatVersion": 2}), "newer format 2"),
+        (lambda text: json.dumps(json.loads(text) | {"FormatVersion": 99}), "newer format 99"),
         (None, "parts of it are missing"),
     ],
 )
@@ -158,7 +161,7 @@ def test_a_damaged_or_newer_model_is_refused_by_name(tmp_path, own_model, damage
     else:
         write_model_json(tmp_path / "norms.json", {"morphoflow": {}})
     with pytest.raises(DataError, match=rf"norms\.json.*{message}"):
-        check_reference(settings_for(tmp_path, "participant", reference=tmp_path))
+        check_reference(settings_for(tmp_path, "participant", reference=tmp_path), [A_T1W_SCAN])
 
 
 @pytest.mark.parametrize("delay", [1.8, 2.5])
@@ -180,7 +183,7 @@ def test_one_patient_is_scored_and_flow_only_within_a_protocol(tmp_path, own_mod
     assert flows.z.isna().all() == (delay != 1.8) == ("protocol" in str(flows.caution.iloc[0]))
 
     plain = settings_for(tmp_path, "participant")
-    score_and_report(find_scans(plain), plain, Workers(plain), Failures())
+    score_and_report(find_scans(Selection(plain.bids_dir)), plain, Workers(plain.limits), Failures())
     assert not list(tmp_path.glob("out/sub-1/*/*_zscores.*"))
 
 

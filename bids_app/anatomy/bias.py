@@ -37,7 +37,7 @@ def _sample(image: Volume, template_to_scan: Transform, template: Template) -> _
 
 
 def _monomials(points: np.ndarray) -> np.ndarray:
-    """(n, terms), without the constant, for points (n, 3) scaled to about -1 to 1."""
+    """Return the polynomial's terms (n, terms), without the constant, at points (n, 3) scaled to about -1 to 1."""
     powers = np.polynomial.polynomial.polyvander(points.T, DEGREE)
     terms = [term for term in np.ndindex(*[DEGREE + 1] * 3) if 0 < sum(term) <= DEGREE]
     return np.stack([powers[0, :, a] * powers[1, :, b] * powers[2, :, c] for a, b, c in terms], axis=1)
@@ -94,7 +94,7 @@ def _n4(image: Volume, template_to_scan: Transform, template: Template) -> Volum
 
 
 def estimate_bias(image: Volume, template_to_scan: Transform, template: Template, method: str) -> Volume:
-    """The factor by which the scan is too bright, on a coarse grid; about 1 on average over the brain."""
+    """Estimate the bias field, on a coarse grid. It multiplies the true image, and averages about 1 over the brain."""
     return {"polynomial": _polynomial, "n4": _n4}[method](image, template_to_scan, template)
 
 

@@ -68,7 +68,9 @@ SURROUNDINGS = (
 CLASSES = NUCLEI + VENTRICLES + SURROUNDINGS
 STRUCTURE_COUNT = len(NUCLEI) + len(VENTRICLES)
 LATERAL, CSF, CORTEX, WHITE = len(NUCLEI), *range(STRUCTURE_COUNT, len(CLASSES))
-HIPPOCAMPUS, CAUDATE, HORN = 0, 3, LATERAL + 1
+HIPPOCAMPUS, CAUDATE, HORN = map(
+    [kind.name for kind in CLASSES].index, ("hippocampus", "caudate", "inferior_lateral_ventricle")
+)
 FLUID = slice(LATERAL, CSF + 1)
 
 
@@ -86,7 +88,7 @@ def _normal(value: float, mean: float, spread: float) -> float:
 
 @inline
 def _step(value: float, spread: float) -> float:
-    """The logistic stand-in for the normal distribution function."""
+    """Approximate the normal distribution function by a logistic one."""
     return 1 / (1 + np.exp(-1.7 * value / spread))
 
 
@@ -121,7 +123,7 @@ def _posterior(
 @cache
 def _template_priors(template: Template) -> Volume:
     labels = template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS))
-    classes = np.full(LABEL_LIMIT, CSF, np.uint8)  # which beyond the cavity stands for all that is dark
+    classes = np.full(LABEL_LIMIT, CSF, np.uint8)  # which beyond the intracranial mask stands for all that is dark
     for index, kind in enumerate(CLASSES):
         classes[list(kind.labels)] = index
     classes, priors = classes[labels.data], []
@@ -135,7 +137,7 @@ def _template_priors(template: Template) -> Volume:
 
 
 def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's median level and robust spread, from the voxels where the template is surest of it."""
+    """Estimate each class's median intensity and robust spread, from the voxels where its prior is highest."""
     means, spreads = np.zeros(len(CLASSES)), np.full(len(CLASSES), LEAST_SPREAD)
     certainty = priors / priors.sum(axis=1, keepdims=True)
     for index in (*range(len(NUCLEI)), CORTEX, WHITE):
@@ -149,7 +151,7 @@ def _intensities(levels: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np
 def _with_neighbours(
     priors: np.ndarray, shares: np.ndarray, neighbours: np.ndarray, coupling: np.ndarray, out: np.ndarray
 ) -> None:
-    """A Potts prior: each class gains by its share of the six `neighbours`, which are rows of `shares`."""
+    """Apply a Potts prior: each class gains by its share of the six `neighbours`, which are rows of `shares`."""
     for n in prange(len(priors)):
         for c in range(priors.shape[1]):
             pull = np.float32(0)
@@ -171,7 +173,7 @@ def _sharpen(shares: np.ndarray) -> None:
 
 
 def _neighbours(zone: np.ndarray) -> np.ndarray:
-    """(voxels, 6): the rank in `zone` of each voxel's neighbours, or its own where they are not in it."""
+    """Return the index within `zone` of each voxel's six neighbours, or the voxel's own where one lies outside."""
     padded = np.pad(zone, 1)
     rank, at = np.cumsum(padded, dtype=np.int32) - 1, np.flatnonzero(padded)[:, None]
     beside = at + np.outer(np.array(padded.strides) // padded.itemsize, [-1, 1]).ravel()
@@ -179,7 +181,10 @@ def _neighbours(zone: np.ndarray) -> np.ndarray:
 
 
 def _without_thin_caudate(level: Volume, zone: np.ndarray, shares: np.ndarray, priors: np.ndarray) -> None:
-    """A wide ventricle draws the caudate's prior out along its wall, which is grey by partial volume or by lesions."""
+    """Move the caudate's prior to white matter where the caudate is only a thin rim.
+
+    A wide ventricle draws the caudate's prior out along its wall, which is grey by partial volume or by lesions.
+    """
     caudate = np.zeros(zone.shape, np.float32)
     caudate[zone] = shares[:, CAUDATE]
     solidity = smooth(level.with_data(caudate), SOLID_SIGMA_MM).data[zone]
@@ -208,8 +213,8 @@ def _estimate_shares(level: Volume, zone: np.ndarray, priors: np.ndarray) -> np.
 def _share_out(level: Volume, allowed: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
     in_template = _template_priors(template)
     voxels = scan_to_template.then(np.linalg.inv(in_template.affine)).on_grid(level.grid)
-    carried = interpolate(template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS)).data, voxels, order=0)
-    grown = smooth(level.with_data(connected_ventricle(level.data, carried)), 0.8).data
+    warped = interpolate(template.labels.crop(template.labels.grid.box_around(DEEP_CORNERS)).data, voxels, order=0)
+    grown = smooth(level.with_data(connected_ventricle(level.data, warped)), 0.8).data
     reach = interpolate(in_template.data[..., :STRUCTURE_COUNT] @ np.ones(STRUCTURE_COUNT, np.float32), voxels)
     zone = allowed & (reach + grown > 5 * NEGLIGIBLE)
     voxels = masked(voxels, zone)
@@ -220,9 +225,12 @@ def _share_out(level: Volume, allowed: np.ndarray, scan_to_template: Transform, 
     return DeepShares(np.nonzero(zone), _estimate_shares(level, zone, priors), right_side)
 
 
-def label_deep(level: Volume, cavity: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
-    """`scan_to_template` is the fit that was refined on the deep structures; its grid says where they lie."""
+def label_deep(level: Volume, icv_mask: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
+    """Segment the nuclei and ventricles.
+
+    `scan_to_template` is the warp that was refined on them, and bounds the search.
+    """
     assert scan_to_template.displacement is not None
     box = level.grid.box_around(scan_to_template.displacement.grid.corners)
-    found = _share_out(level.crop(box), cavity[box], scan_to_template, template)
+    found = _share_out(level.crop(box), icv_mask[box], scan_to_template, template)
     return replace(found, voxels=tuple(index + side.start for index, side in zip(found.voxels, box, strict=True)))

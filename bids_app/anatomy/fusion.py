@@ -31,7 +31,7 @@ CANDIDATES = 6  # labels that one voxel keeps count of
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """All that depends on an atlas alone."""
+    """An atlas that is ready for fusion: its normalised brain, its labels and its warp from the template."""
 
     image: Volume
     labels: Volume
@@ -45,8 +45,10 @@ class Fusion:
 
 
 def levelled_brain(anatomy: Anatomy) -> Volume:
-    """The corrected scan within its cavity, on one scale for all scanners: 0 is CSF, 1 grey and 2 white matter."""
-    image = resample(anatomy.corrected, anatomy.icv_mask.grid, order=0)
+    """Return the scan within its intracranial mask, with intensities normalised: 0 is CSF, 1 grey
+    and 2 white matter.
+    """
+    image = anatomy.brain
     grey, white = (np.median(image.data[tissue.data > 0.9]) for tissue in (anatomy.gm, anatomy.wm))
     fluid = np.percentile(image.data[(anatomy.csf.data > 0.5) & (image.data > 0)], 10)
     level = np.clip(to_level(image.data, np.array([fluid, grey, white])), 0, 2.3)
@@ -88,20 +90,20 @@ def _vote(
                         candidates[i, j, k, weakest], votes[i, j, k, weakest] = label, weight
 
 
-def carry(atlas: Atlas, scan: Volume, anatomy: Anatomy, registration: str) -> tuple[np.ndarray, np.ndarray]:
-    """The atlas's image and labels on the scan's grid. The way through the template is the starting point."""
+def warp_atlas(atlas: Atlas, scan: Volume, anatomy: Anatomy, registration: str) -> tuple[np.ndarray, np.ndarray]:
+    """Warp the atlas's image and labels onto the scan's grid, starting from their two warps to the template."""
     start = anatomy.scan_to_template.followed_by(atlas.template_to_atlas, scan.grid.with_spacing(3.0))
     domain = scan.grid.with_spacing(1.0)
     fit = deformation(registration)(scan, atlas.image, start, domain, PAIR_LEVELS, anatomy.icv_mask)
     return resample(atlas.image, scan.grid, fit).data, resample(atlas.labels, scan.grid, fit, order=0).data
 
 
-def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The winning label at each voxel `inside`, from pairs of an image and its labels on the scan's grid."""
+def vote(scan: Volume, inside: np.ndarray, warped: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Return the winning label at each voxel `inside`, from pairs of an image and its labels on the scan's grid."""
     spacing, shape = scan.grid.spacing, scan.grid.shape
     candidates, votes = np.zeros((*shape, CANDIDATES), np.int32), np.zeros((*shape, CANDIDATES), np.float32)
     squares, differences = np.empty(shape, np.float32), np.empty(shape, np.float32)
-    for image, labels in carried:
+    for image, labels in warped:
         matched = image + gaussian(scan.data - image, LOCAL_MEAN_MM / spacing)  # what is left of the bias fields
         regional = 1 / (gaussian((scan.data - matched) ** 2, REGION_SIGMA_MM / spacing) + LEAST_DIFFERENCE)
         wide_image, wide_labels = np.pad(matched, 1, "edge"), np.pad(labels.astype(np.int32), 1, "edge")
@@ -114,9 +116,9 @@ def vote(scan: Volume, inside: np.ndarray, carried: Iterable[tuple[np.ndarray, n
 
 
 def fuse(anatomy: Anatomy, atlases: Iterable[Atlas], registration: str = "native") -> Fusion:
-    """Labels and a brain mask on the grid of `anatomy.labels`. One atlas is in memory at a time."""
+    """Fuse the atlases into labels and a brain mask on the grid of `anatomy.labels`, holding one atlas at a time."""
     scan = levelled_brain(anatomy)
     inside = resample(anatomy.icv_mask, scan.grid, order=0).data
-    voted = vote(scan, inside, (carry(atlas, scan, anatomy, registration) for atlas in atlases))
+    voted = vote(scan, inside, (warp_atlas(atlas, scan, anatomy, registration) for atlas in atlases))
     labels = resample(scan.with_data(voted), anatomy.icv_mask.grid, order=0)
     return Fusion(labels, labels.with_data(ndimage.binary_fill_holes(labels.data != 0)))

@@ -33,8 +33,8 @@ class Head:
     skull_stripped: bool
     similarity: float  # normalised mutual information with the template
 
-    def cavity_corners(self, margin_mm: float) -> np.ndarray:
-        """The corners, in the scan, of the template's box around its cavity."""
+    def intracranial_corners(self, margin_mm: float) -> np.ndarray:
+        """Return the corners, in the scan, of the box around the template's intracranial mask."""
         return apply_matrix(self.from_template, Grid.around(BRAIN_CORNERS, 1.0, margin_mm).corners)
 
 
@@ -43,7 +43,7 @@ def _foreground(values: np.ndarray) -> np.ndarray:
 
 
 def _without_noisy_air(data: np.ndarray) -> np.ndarray:
-    """MP2RAGE divides one image by another, which fills air and bone with bright noise. Make those dark again."""
+    """Darken the air and bone of an MP2RAGE scan, which the division of its two images fills with bright noise."""
     pairs = data[::4, ::4]
     steps = np.abs(np.diff(pairs, axis=2))[pairs[..., 1:] > 0]
     if np.percentile(steps, 75) < NOISY_AIR_SHARE * np.percentile(pairs[pairs > 0], 90):
@@ -53,7 +53,7 @@ def _without_noisy_air(data: np.ndarray) -> np.ndarray:
 
 
 def repair(t1w: Volume) -> Volume:
-    """The scan in RAS order, with each NaN, infinity and spike replaced by the mean of its sound neighbours."""
+    """Return the scan in RAS order, with each NaN, infinity and spike replaced by the mean of its sound neighbours."""
     upright = t1w.reoriented()
     data = c_ordered(upright.data)
     some = data.ravel()[:: data.size // 200_000 | 1]
@@ -69,7 +69,10 @@ def repair(t1w: Volume) -> Volume:
 
 
 def _likely_centres(coarse: Volume) -> list[np.ndarray]:
-    """The centre of mass suits a stripped scan; the crown, one with a long neck; the grid, one with noisy air."""
+    """Return starting points for the brain's centre.
+
+    The centre of mass suits a stripped scan; the crown, one with a long neck; the grid, one with noisy air.
+    """
     points = apply_matrix(coarse.affine, np.argwhere(_foreground(coarse.data)))
     crown = np.percentile(points[:, 2], 99.8)
     skull = points[points[:, 2] > crown - CENTRE_BELOW_CROWN_MM].mean(axis=0)
@@ -77,7 +80,7 @@ def _likely_centres(coarse: Volume) -> list[np.ndarray]:
 
 
 def levelled(image: Volume) -> Volume:
-    """Divided by its broad brightness, since a strong bias field blurs the joint histogram."""
+    """Divide an image by a heavily blurred copy of itself, since a strong bias field blurs the joint histogram."""
     coarse = coarsen(image, 6.0)
     broad = smooth_within(coarse, _foreground(coarse.data), BROAD_SIGMA_MM)
     floor = 0.25 * float(np.median(broad.data[_foreground(coarse.data)]))
@@ -88,14 +91,14 @@ def _resized(from_template: np.ndarray, factor: float) -> np.ndarray:
     return from_template @ scaling(factor, (1 - factor) * BRAIN_CENTRE)
 
 
-def _is_stripped(image: Volume, from_template: np.ndarray, cavity: Volume) -> bool:
+def _is_stripped(image: Volume, from_template: np.ndarray, icv_mask: Volume) -> bool:
     def sampled(where: np.ndarray) -> np.ndarray:
-        points = apply_matrix(cavity.affine, np.argwhere(where))
+        points = apply_matrix(icv_mask.affine, np.argwhere(where))
         points = points[points[:, 2] > BRAIN_CENTRE[2]]  # defacing and tight fields of view spare the upper head
         return interpolate(image.data, apply_matrix(np.linalg.inv(image.affine) @ from_template, points), fill=np.nan)
 
-    halo = smooth(cavity, 8.0).data
-    scalp, brain = sampled((halo > 0.02) & (halo < 0.15)), sampled(cavity.data > 0.5)
+    halo = smooth(icv_mask, 8.0).data
+    scalp, brain = sampled((halo > 0.02) & (halo < 0.15)), sampled(icv_mask.data > 0.5)
     scalp, brain = scalp[np.isfinite(scalp)], brain[np.isfinite(brain)]
     return bool(scalp.size and brain.size and np.mean(scalp > 0.2 * np.median(brain)) < STRIPPED_SCALP_SHARE)
 
@@ -109,14 +112,14 @@ def find_head(scan: Volume, template: Template) -> Head:
             "head's. Correct the voxel size and its unit, or convert the scan from DICOM again."
         )
     image, fixed = coarsen(scan, 2.0), coarsen(template.t1w, 2.0)
-    level, cavity = levelled(image), resample(template.icv, fixed.grid)
-    halo = smooth(cavity, 4.0).data
+    level, icv_mask = levelled(image), resample(template.icv, fixed.grid)
+    halo = smooth(icv_mask, 4.0).data
     poses = pose_starts(BRAIN_CENTRE, _likely_centres(coarsen(image, 6.0)), SEARCH_DEGREES)
     pose = register_linear(fixed, level, "rigid", halo > 0.05, [_resized(p, TYPICAL_SIZE) for p in poses], (8.0, 6.0))
     # From the wrong size, the edge of the brain settles on that of the scalp. The inside of the brain tells them apart.
     sizes = [_resized(pose.matrix, size / TYPICAL_SIZE) for size in SIZES]
     fit = register_linear(fixed, level, "affine", halo > 0.4, sizes, (4.0,))
-    stripped = _is_stripped(image, fit.matrix, cavity)
+    stripped = _is_stripped(image, fit.matrix, icv_mask)
     fit = register_linear(fixed, level, "affine", halo > 0.2, [fit.matrix], (2.5,))
     box = scan.grid.box_around(Transform(fit.matrix)(template.t1w.grid.corners))
     return Head(scan.crop(box), fit.matrix, stripped, fit.similarity)

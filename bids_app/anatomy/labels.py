@@ -15,11 +15,12 @@ from bids_app.templates.builtin import Template
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
 
 OUTER_CSF = LABELS["extraventricular_csf"]
-BRAIN_HEIGHT_MM = (-1.5, 0.0)  # across these heights above the template's cavity, what looks like brain stops being so
+# Between these signed distances from the template's intracranial mask, what looks like brain stops being so.
+BRAIN_EDGE_MM = (-1.5, 0.0)
 
 
 def _white_labels() -> np.ndarray:
-    """For each territory, the label of the white matter that is found in it."""
+    """Return a table from the label of each territory to that of the white matter in it."""
     table = np.arange(LABEL_LIMIT, dtype=np.int16)
     beneath = {"cortex": "cerebral_white_matter", "cerebellar_grey": "cerebellum_white_matter"}
     for structure in STRUCTURES:
@@ -42,14 +43,16 @@ class Segmentation:
 
 
 def _locate(mask: Volume, scan_to_template: Transform, template: Template) -> tuple[np.ndarray, np.ndarray]:
-    """For each voxel of the mask, its territory and how far it can be brain, from 0 to 1."""
-    to_voxels = np.linalg.inv(template.height.affine)
+    """Return the template's territory at each voxel of the mask, and the voxel's probability of
+    lying within the brain.
+    """
+    to_voxels = np.linalg.inv(template.signed_distance.affine)
     voxels = masked(scan_to_template.then(to_voxels).on_grid(mask.grid), mask.data)
     # The template's midline voxels carry the right's numbers; their left halves belong to the left.
     x, midline = voxels[:, 0], float(to_voxels[0, 3])
     x[(x < midline) & (x > midline - 1)] = midline - 1
-    low, high = BRAIN_HEIGHT_MM
-    brain = np.clip((high - interpolate(template.height.data, voxels, fill=None)) / (high - low), 0, 1)
+    low, high = BRAIN_EDGE_MM
+    brain = np.clip((high - interpolate(template.signed_distance.data, voxels, fill=None)) / (high - low), 0, 1)
     return interpolate(template.territories.data, voxels, order=0, fill=None), brain
 
 
@@ -92,9 +95,9 @@ def label_structures(
     return Segmentation(csf, gm, wm, unmasked(labels.astype(np.int16)), totals * mask.grid.voxel_ml)
 
 
-def on_finer_grid(found: Segmentation, cavity: Volume, scan: Grid) -> tuple[Segmentation, Volume]:
-    """The maps and their cavity, on the part of `scan` that holds them."""
-    grid = scan.crop(scan.box_around(cavity.grid.corners))
+def on_finer_grid(found: Segmentation, icv_mask: Volume, scan: Grid) -> tuple[Segmentation, Volume]:
+    """Resample the maps and the intracranial mask onto the part of the `scan`'s grid that holds them."""
+    grid = scan.crop(scan.box_around(icv_mask.grid.corners))
     labels = resample(found.labels, grid, order=0)
     inside = labels.data > 0
     gm, wm = (resample(tissue, grid).data * inside for tissue in (found.gm, found.wm))

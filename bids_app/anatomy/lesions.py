@@ -26,10 +26,12 @@ GROWTH_SIGMA_MM = 2.0
 STIFF_SIGMA_MM = 10.0
 
 
-def connected_ventricle(level: np.ndarray, carried: np.ndarray) -> np.ndarray:
-    """The lateral ventricles to their edge: all CSF that joins them within the `carried` white matter."""
-    ventricle = np.isin(carried, VENTRICLE)
-    fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(carried, WHITE + CAUDATE))
+def connected_ventricle(level: np.ndarray, warped: np.ndarray) -> np.ndarray:
+    """Return a mask of the lateral ventricles, grown through all CSF that joins them within the
+    `warped` white matter.
+    """
+    ventricle = np.isin(warped, VENTRICLE)
+    fluid = (level < FLUID_LEVEL) & (ventricle | np.isin(warped, WHITE + CAUDATE))
     if not fluid.any():
         return fluid
     box = bounding_box(fluid)
@@ -38,9 +40,11 @@ def connected_ventricle(level: np.ndarray, carried: np.ndarray) -> np.ndarray:
 
 
 def blind_around_ventricles(level: Volume, to_template: Transform, template: Template) -> Volume:
-    """`level`, with grey matter as bright as white near the lateral ventricles."""
-    carried = resample(template.labels, level.grid, to_template, order=0).data
-    ventricle = connected_ventricle(level.data, carried) | np.isin(carried, VENTRICLE)  # a slit shows no CSF
+    """Return the normalised image with no grey-white contrast near the lateral ventricles, which
+    hides lesions there.
+    """
+    warped = resample(template.labels, level.grid, to_template, order=0).data
+    ventricle = connected_ventricle(level.data, warped) | np.isin(warped, VENTRICLE)  # a slit shows no CSF
     if not ventricle.any():
         return level
     box = bounding_box(ventricle, np.ceil(BLIND_MM[1] / level.grid.spacing))
@@ -51,7 +55,7 @@ def blind_around_ventricles(level: Volume, to_template: Transform, template: Tem
 
 
 def without_lesions(tissues: Tissues, scan_to_template: Transform, template: Template) -> Tissues:
-    """`tissues` with the lesions painted white."""
+    """Return the tissue maps with periventricular lesions relabelled as white matter."""
     level = tissues.level
     box = level.grid.box_around(
         Transform(np.linalg.inv(scan_to_template.matrix))(Grid.around(DEEP_CORNERS, 1.0).corners)

@@ -17,10 +17,16 @@ from bids_app.registration.diffeomorphic import Level, register_diffeomorphic
 from bids_app.registration.pairwise import deformation
 from bids_app.templates.builtin import BRAIN_CORNERS, DEEP_CORNERS, TISSUE_MEANS, Template
 
-ROUGH_LEVELS = (Level(4.0, 15, 2.0, 1.0, step=0.25), Level(2.5, 15, 2.5, 1.0))
-VENTRICLE_LEVELS = (Level(4.0, 30, settling=17), Level(2.5, 12, 1.8, 0.65, settling=6))
-BRAIN_LEVELS = (Level(2.0, 20, 1.8, 0.65),)
-DEEP_LEVELS = (Level(1.0, 20, 3.0, 1.1, radius=3, settling=11),)
+ROUGH_LEVELS = (
+    Level(spacing_mm=4.0, iterations=15, gradient_sigma=2.0, field_sigma=1.0, step=0.25),
+    Level(spacing_mm=2.5, iterations=15, gradient_sigma=2.5, field_sigma=1.0),
+)
+VENTRICLE_LEVELS = (
+    Level(spacing_mm=4.0, iterations=30, settling=17),
+    Level(spacing_mm=2.5, iterations=12, gradient_sigma=1.8, field_sigma=0.65, settling=6),
+)
+BRAIN_LEVELS = (Level(spacing_mm=2.0, iterations=20, gradient_sigma=1.8, field_sigma=0.65),)
+DEEP_LEVELS = (Level(spacing_mm=1.0, iterations=20, gradient_sigma=3.0, field_sigma=1.1, radius=3, settling=11),)
 BROAD_SIGMA_MM = 10.0
 SHARP_MM, BLUR_PER_MM = 1.05, 0.7  # larger voxels are more blurred than the template, by this sigma for each mm
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0
@@ -30,13 +36,16 @@ BRIGHTEST_LEVEL = 2.1  # arteries and fat would otherwise outweigh the brain
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class TemplateFit:
     scan_to_template: Transform
     template_to_scan: Transform
 
 
-def _carried(corners: np.ndarray, from_template: np.ndarray) -> Grid:
-    """A 1 mm box of the template, placed in the scan. Working on it makes the fit independent of pose and head size."""
+def _template_box(corners: np.ndarray, from_template: np.ndarray) -> Grid:
+    """Place a 1 mm grid of the template in the scan.
+
+    Registering on it makes the fit independent of pose and head size.
+    """
     box = Grid.around(corners, 1.0)
     return Grid(box.shape, from_template @ box.affine)
 
@@ -51,56 +60,64 @@ def _as_levels(template: Template) -> Volume:
 
 
 def _without_scalp(head: Head, template: Template) -> Volume:
-    """The scan at 2 mm, with what is cut off from the brain made as dark as CSF: thin scalp would pass for cortex."""
+    """Return the scan at 2 mm, with all that is cut off from the brain made as dark as CSF: thin scalp resembles
+    cortex.
+    """
     image = levelled(coarsen(head.image, 2.0))
-    height = resample(template.height, image.grid, Transform(np.linalg.inv(head.from_template)), fill=None).data
-    typical, white = np.percentile(image.data[height < -5], [50, 90])
-    fat = dilated((image.data > FAT_SHARE * white) & (height > -2), within=height > -2)
+    signed_distance = resample(
+        template.signed_distance, image.grid, Transform(np.linalg.inv(head.from_template)), fill=None
+    ).data
+    typical, white = np.percentile(image.data[signed_distance < -5], [50, 90])
+    fat = dilated((image.data > FAT_SHARE * white) & (signed_distance > -2), within=signed_distance > -2)
     valley = image.data < VALLEY_SHARE * smooth(image, 3.0).data  # thin bone is not dark, only darker than its sides
-    bright = (image.data > BRIGHT_SHARE * typical) & ~fat & ~(valley & (height > -3))
+    bright = (image.data > BRIGHT_SHARE * typical) & ~fat & ~(valley & (signed_distance > -3))
     core = eroded(bright, 2)
-    core = dilated(core & (height < -8), 8, within=core)
-    brain = dilated(core, 4, within=bright) | (height < -8)
+    core = dilated(core & (signed_distance < -8), 8, within=core)
+    brain = dilated(core, 4, within=bright) | (signed_distance < -8)
     edge = dilated(brain) & ~bright & ~fat
     return image.with_data(np.where(brain | edge, image.data, DARKENED_SHARE * typical))
 
 
-def fit_roughly(head: Head, template: Template) -> Fit:
-    """A stiff fit to a scan that still has its bias and its scalp. Only the template's cavity counts."""
+def fit_roughly(head: Head, template: Template) -> TemplateFit:
+    """Register the template stiffly to a scan that still has its bias and scalp, within the template's intracranial
+    mask.
+    """
     fixed = coarsen(template.t1w, 2.0)
-    inside = fixed.with_data(np.clip((2 - resample(template.height, fixed.grid).data) / 2.5, 0, 1))
+    inside = fixed.with_data(np.clip((2 - resample(template.signed_distance, fixed.grid).data) / 2.5, 0, 1))
     start, domain = Transform(head.from_template), Grid.around(BRAIN_CORNERS, 1.0, 4.0)
     to_scan = register_diffeomorphic(fixed, _without_scalp(head, template), start, domain, ROUGH_LEVELS, inside)
-    return Fit(to_scan.inverse(_carried(BRAIN_CORNERS, head.from_template).with_spacing(2.5)), to_scan)
+    return TemplateFit(to_scan.inverse(_template_box(BRAIN_CORNERS, head.from_template).with_spacing(2.5)), to_scan)
 
 
-def fit_ventricles(level: Volume, cavity: Volume, rough: Fit, template: Template) -> Transform:
-    """From the scan to the template, in a way that lesions around the ventricles cannot mislead.
+def fit_ventricles(level: Volume, icv_mask: Volume, rough: TemplateFit, template: Template) -> Transform:
+    """Register the scan to the template, in a way that lesions around the ventricles cannot mislead.
 
     From here on both images are on the scale of `Tissues.level`, on which every scanner's contrast is the same.
     """
     fixed = blind_around_ventricles(coarsen(_held(level), 2.0), rough.scan_to_template, template)
     moving = blind_around_ventricles(coarsen(_as_levels(template), 2.0), Transform(), template)
-    domain = _carried(BRAIN_CORNERS, rough.template_to_scan.matrix)
+    domain = _template_box(BRAIN_CORNERS, rough.template_to_scan.matrix)
     start = rough.scan_to_template.smoothed(BROAD_SIGMA_MM)  # the rough fit has seen the lesions
-    return register_diffeomorphic(fixed, moving, start, domain, VENTRICLE_LEVELS, cavity)
+    return register_diffeomorphic(fixed, moving, start, domain, VENTRICLE_LEVELS, icv_mask)
 
 
 def fit_brain(
-    level: Volume, cavity: Volume, start: Transform, template: Template, engine: str
-) -> tuple[Fit, Transform]:
-    """The fit of the whole brain, as it is saved; and a finer one, from the scan, for the deep structures."""
+    level: Volume, icv_mask: Volume, start: Transform, template: Template, engine: str
+) -> tuple[TemplateFit, Transform]:
+    """Register the whole brain, and then the deep structures more finely. Returns both results; the first is saved."""
     fixed, moving, from_template = _held(level), _as_levels(template), np.linalg.inv(start.matrix)
     if level.grid.spacing.max() > SHARP_MM:  # or the template's dark nuclei shrink to the cores of the scan's
         moving = smooth(moving, BLUR_PER_MM * np.sqrt(np.maximum(level.grid.spacing**2 - SHARP_MM**2, 0)))
-    whole = deformation(engine)(fixed, moving, start, _carried(BRAIN_CORNERS, from_template), BRAIN_LEVELS, cavity)
-    deep = register_diffeomorphic(fixed, moving, whole, _carried(DEEP_CORNERS, from_template), DEEP_LEVELS)
-    around_cavity = apply_matrix(cavity.affine, 2 * np.argwhere(cavity.data[::2, ::2, ::2]))
-    saved = whole.followed_by(Transform(), Grid.around(around_cavity, SAVED_FIELD_MM, SAVED_MARGIN_MM))
-    return Fit(saved, saved.inverse(Grid.around(BRAIN_CORNERS, SAVED_FIELD_MM, SAVED_MARGIN_MM))), deep
+    whole = deformation(engine)(
+        fixed, moving, start, _template_box(BRAIN_CORNERS, from_template), BRAIN_LEVELS, icv_mask
+    )
+    deep = register_diffeomorphic(fixed, moving, whole, _template_box(DEEP_CORNERS, from_template), DEEP_LEVELS)
+    around_icv = apply_matrix(icv_mask.affine, 2 * np.argwhere(icv_mask.data[::2, ::2, ::2]))
+    saved = whole.followed_by(Transform(), Grid.around(around_icv, SAVED_FIELD_MM, SAVED_MARGIN_MM))
+    return TemplateFit(saved, saved.inverse(Grid.around(BRAIN_CORNERS, SAVED_FIELD_MM, SAVED_MARGIN_MM))), deep
 
 
 def modulate(tissue: Volume, space_to_scan: Transform, grid: Grid) -> Volume:
-    """A tissue map on `grid`, times the Jacobian determinant, so that it sums to the same volume."""
+    """Warp a tissue map onto `grid` and multiply it by the Jacobian determinant, so that it keeps its volume."""
     warped = resample(blur_to(tissue, float(grid.spacing.min())), grid, space_to_scan)
     return warped.with_data(warped.data * np.maximum(space_to_scan.jacobian(grid), 0))

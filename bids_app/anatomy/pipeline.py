@@ -3,7 +3,7 @@
 from bids_app.anatomy.bias import estimate_bias, without_bias
 from bids_app.anatomy.deep import label_deep
 from bids_app.anatomy.head import find_head, repair
-from bids_app.anatomy.intracranial import HIGHEST_MM, carried_height, estimated_mask, intracranial_mask
+from bids_app.anatomy.intracranial import HIGHEST_MM, estimated_mask, intracranial_mask, signed_distance_in_scan
 from bids_app.anatomy.labels import label_structures, on_finer_grid
 from bids_app.anatomy.lesions import without_lesions
 from bids_app.anatomy.normalisation import fit_brain, fit_roughly, fit_ventricles, modulate
@@ -19,7 +19,7 @@ from bids_app.templates.builtin import analysis_grid, load_template
 
 FINEST_MM = 0.85  # finer voxels are mostly the scanner's own interpolation, and add time and noise but no detail
 VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
-BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the cavity holds CSF and dura alone
+BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the intracranial mask holds CSF and dura alone
 
 
 @serial_blas()
@@ -39,27 +39,27 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     corrected = without_bias(scan, field)
 
     # A.2.3: intracranial mask
-    image = corrected.crop(corrected.grid.box_around(head.cavity_corners(HIGHEST_MM)))
-    height = carried_height(image.grid, rough.scan_to_template, template)
-    fluid = fluid_intensity(image, height < -VENTRICLE_DEPTH_MM)
+    image = corrected.crop(corrected.grid.box_around(head.intracranial_corners(HIGHEST_MM)))
+    signed_distance = signed_distance_in_scan(image.grid, rough.scan_to_template, template)
+    fluid = fluid_intensity(image, signed_distance < -VENTRICLE_DEPTH_MM)
     inside = (
-        estimated_mask(image, height)
+        estimated_mask(image, signed_distance)
         if head.skull_stripped
-        else intracranial_mask(corrected, image.with_data(height), rough, template)
+        else intracranial_mask(corrected, image.with_data(signed_distance), rough, template)
     )
     box = bounding_box(inside, margin=1)
-    image, cavity = image.crop(box), image.with_data(inside).crop(box)
+    image, icv_mask = image.crop(box), image.with_data(inside).crop(box)
 
     # A.2.4: tissue
-    brain = cavity.data if head.skull_stripped else cavity.data & (height[box] < BRAIN_REACH_MM)
+    brain = icv_mask.data if head.skull_stripped else icv_mask.data & (signed_distance[box] < BRAIN_REACH_MM)
     tissues = classify_tissue(image, brain, fluid)
 
     # A.2.5: structures and their volumes, after finishing the registration on the classified brain
-    start = fit_ventricles(tissues.level, cavity, rough, template)
+    start = fit_ventricles(tissues.level, icv_mask, rough, template)
     tissues = without_lesions(tissues, start, template)
-    fit, deep_fit = fit_brain(tissues.level, cavity, start, template, registration)
-    deep = label_deep(tissues.level, cavity.data, deep_fit, template)
-    found = label_structures(tissues, cavity, deep, fit.scan_to_template, template)
+    fit, deep_fit = fit_brain(tissues.level, icv_mask, start, template, registration)
+    deep = label_deep(tissues.level, icv_mask.data, deep_fit, template)
+    found = label_structures(tissues, icv_mask, deep, fit.scan_to_template, template)
 
     metrics = measure_quality(head, tissues, field, fit.template_to_scan, template)
     coverage = Probe.of(head.image, rough.template_to_scan, template).coverage()
@@ -67,10 +67,10 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     modulated_gm = modulate(found.gm, fit.template_to_scan, analysis_grid())
     if scan is not repaired:
         corrected = without_bias(repaired, field)
-        found, cavity = on_finer_grid(found, cavity, repaired.grid)
+        found, icv_mask = on_finer_grid(found, icv_mask, repaired.grid)
     return Anatomy(
         corrected=Volume(c_ordered(corrected.reoriented(t1w.affine).data.T).T, t1w.affine),  # in NIfTI's own order
-        icv_mask=cavity,
+        icv_mask=icv_mask,
         gm=found.gm,
         wm=found.wm,
         csf=found.csf,

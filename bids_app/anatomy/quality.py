@@ -41,23 +41,25 @@ class Probe:
 
     values: np.ndarray
     labels: np.ndarray
-    heights: np.ndarray
+    distances: np.ndarray
 
     @classmethod
     def of(cls, image: Volume, template_to_scan: Transform, template: Template) -> "Probe":
         grid = template.labels.grid.with_spacing(PROBE_MM)
-        labels, heights = (resample(known, grid, order=0).data for known in (template.labels, template.height))
+        labels, distances = (
+            resample(known, grid, order=0).data for known in (template.labels, template.signed_distance)
+        )
         inside = labels > 0
         voxels = apply_matrix(np.linalg.inv(image.affine), template_to_scan.on_grid(grid)[inside])
-        return cls(interpolate(image.data, voxels, fill=np.nan), labels[inside], heights[inside])
+        return cls(interpolate(image.data, voxels, fill=np.nan), labels[inside], distances[inside])
 
     def median(self, labels: tuple[int, ...]) -> float:
         values = self.values[np.isin(self.labels, labels) & (self.values > 0)]
         return float(np.median(values)) if values.size else np.nan
 
     def coverage(self) -> dict[str, float]:
-        """The share of each row of the table that was scanned. Zeros well within the brain were blanked afterwards."""
-        missing = np.isnan(self.values) | ((self.values == 0) & (self.heights < -10))
+        """Return the share of each region that was scanned. Zeros well within the brain count as not scanned."""
+        missing = np.isnan(self.values) | ((self.values == 0) & (self.distances < -10))
         missing &= ~np.isin(self.labels, labels_of("ventricle", "csf")) | np.isnan(self.values)
         lost, whole = (sum_rows(np.bincount(self.labels, counted, LABEL_LIMIT)) for counted in (missing, None))
         return {name: 1 - lost[name] / max(whole[name], 1) for name in whole}
@@ -88,13 +90,13 @@ def require_t1w_brain(head: Head, template: Template) -> None:
 
 
 def _artefact_share(head: Head, template: Template) -> float:
-    """The share of the air above the ears that holds structured signal, such as ghosts (after Mortamet 2009)."""
+    """Return the share of the air above the ears that holds structured signal, such as ghosts (after Mortamet 2009)."""
     image = coarsen(head.image, 2.0)
     to_template = Transform(np.linalg.inv(head.from_template))
-    height = resample(template.height, image.grid, to_template, fill=None).data
-    brain = np.median(image.data[height < 0])
+    signed_distance = resample(template.signed_distance, image.grid, to_template, fill=None).data
+    brain = np.median(image.data[signed_distance < 0])
     head_mask = dilated(image.data > 0.4 * brain, 3)
-    air = (height > 19) & (to_template.on_grid(image.grid)[..., 2] > 0) & ~head_mask & (image.data > 0)
+    air = (signed_distance > 19) & (to_template.on_grid(image.grid)[..., 2] > 0) & ~head_mask & (image.data > 0)
     if np.count_nonzero(air) < 1000:
         return np.nan
     floor, median = np.percentile(image.data[air], [16, 50])
@@ -106,7 +108,7 @@ def measure_quality(
     head: Head, tissues: Tissues, bias: Volume, template_to_scan: Transform, template: Template
 ) -> dict[str, float]:
     grid = template.t1w.grid.with_spacing(PROBE_MM)
-    inside = resample(template.height, grid).data < -3
+    inside = resample(template.signed_distance, grid).data < -3
     warped = np.clip(resample(tissues.level, grid, template_to_scan).data[inside], 0, 2.5)
     field = np.percentile(resample(bias, grid, template_to_scan, fill=None).data[inside], [1, 99])
     (_, grey, white), (_, grey_sd, white_sd) = tissues.means, tissues.deviations
@@ -124,7 +126,7 @@ def measure_quality(
 def judge(
     metrics: dict[str, float], volumes: dict[str, float], coverage: dict[str, float], head: Head
 ) -> tuple[Quality, dict[str, float]]:
-    """The verdict, and the volumes with NaN for each that cannot be trusted."""
+    """Return the verdict of quality control, and the volumes with NaN for each that cannot be trusted."""
     failures: list[str] = []
     warnings: list[str] = []
     voxel_mm = float(head.image.grid.spacing.max())

@@ -25,7 +25,10 @@ PLAUSIBLE_PERCENTILES = ((0, 15), (25, 62), (66, 98))
 
 @dataclass(frozen=True, eq=False)
 class Tissues:
-    """What is neither `gm` nor `wm` is CSF. `level` is one scale for all scans: 0 is CSF, 1 grey and 2 white matter."""
+    """The tissue maps of a scan.
+
+    What is neither `gm` nor `wm` is CSF. `level` is one scale for all scans: 0 is CSF, 1 grey and 2 white matter.
+    """
 
     gm: Volume
     wm: Volume
@@ -35,7 +38,9 @@ class Tissues:
 
 
 def starting_means(counts: np.ndarray) -> np.ndarray:
-    """The histogram's modes for CSF, grey and white matter, in bins; a typical percentile where one is missing."""
+    """Return the histogram's modes for CSF, grey and white matter, in bins; a typical percentile
+    where one is missing.
+    """
     smoothed = gaussian(counts[:, None, None], np.array([4.0, 0, 0])).ravel()
     modes = 1 + np.flatnonzero((smoothed[1:-1] > smoothed[:-2]) & (smoothed[1:-1] >= smoothed[2:]))
     percentile = 100 * np.cumsum(counts) / counts.sum()
@@ -48,13 +53,16 @@ def starting_means(counts: np.ndarray) -> np.ndarray:
 
 
 def _densities(means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """(bins, classes). Beyond the darkest and the brightest mean, the class can only be that one."""
+    """Return each class's density (bins, classes).
+
+    Beyond the darkest or brightest mean, only that class is possible.
+    """
     held = np.clip(np.arange(BINS)[:, None], means[0] - deviations[0], means[-1] + deviations[-1])
     return np.exp(-0.5 * ((held - MIXING @ means) / deviations) ** 2) / deviations + 1e-30
 
 
 def _maximise(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Tissue means and class deviations from the expected counts (bins, classes)."""
+    """Estimate the tissue means and class deviations from the expected counts (bins, classes): the M step of EM."""
     values, totals = np.arange(BINS)[:, None], counts.sum(axis=0) + 1e-9
     means = np.maximum.accumulate(((counts * values).sum(axis=0) / totals)[::2] - np.arange(3)) + np.arange(3)
     variances = (counts * (values - MIXING @ means) ** 2).sum(axis=0) / totals
@@ -86,7 +94,7 @@ def _sweep(
 
 @parallel_kernel
 def _split_mixtures(shares: np.ndarray, level: np.ndarray, out: np.ndarray) -> None:
-    """Grey and white matter (2, x, y, z) from the classes' `shares`, which have a border of one voxel."""
+    """Write grey and white matter (2, x, y, z) from the classes' `shares`, which have a border of one voxel."""
     for i in prange(level.shape[0]):
         for j in range(level.shape[1]):
             for k in range(level.shape[2]):
@@ -97,7 +105,8 @@ def _split_mixtures(shares: np.ndarray, level: np.ndarray, out: np.ndarray) -> N
 
 
 def fluid_intensity(image: Volume, core: np.ndarray) -> float:
-    """The intensity of pure CSF: that of the darkest pool in `core`, the part of the brain that holds the ventricles.
+    """Estimate the intensity of pure CSF: that of the darkest pool in `core`, the part of the brain that holds the
+    ventricles.
 
     The histogram cannot give it. Its dark end moves with the amount of CSF and bone in the mask, and so with atrophy.
     """

@@ -1,1 +1,1 @@
-"""Measures, norms and classifiers across people."""
+"""A cohort joins tables of people to the measures of one or more tools."""

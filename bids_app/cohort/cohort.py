@@ -3,77 +3,69 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-Kind = Literal["volume", "flow", "other"]
-Direction = Literal["low", "high", "both"]
-FLOW_COLUMNS = ("cbf", "cbf_pvc", "cbf_relative")  # a region's flows are the measures `<region>_<column>`
+from bids_app.quantities import Measure
 
-
-@dataclass(frozen=True)
-class Measure:
-    """One column of measures. Volumes are modelled against head size; `abnormal` is the side that is flagged."""
-
-    name: str
-    kind: Kind
-    units: str
-    abnormal: Direction
+OWN = "morphoflow"  # the name of the source that holds our own results
 
 
 @dataclass(frozen=True)
 class MeasureTable:
-    """What one source measured on each row of a cohort.
+    """The measures of one source, for each row of a cohort.
 
     `values` is (rows, measures), NaN where not measured or left out. `head_size` names the measure that is the
     intracranial volume, if there is one. `provenance` is what must match for two cohorts' values to be comparable
-    (tool, version, settings). `flow_protocols` describes each row's ASL protocol; flows are compared within one.
+    (tool, version, settings). `protocols` gives each row's protocol, for each kind of measure that needs one.
     """
 
     measures: tuple[Measure, ...]
     values: np.ndarray
     head_size: str | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    flow_protocols: np.ndarray | None = None
+    protocols: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(measure.name for measure in self.measures)
 
+    def measure(self, name: str) -> Measure:
+        return self.measures[self.names.index(name)]
+
     def column(self, name: str) -> np.ndarray:
-        """One measure, (rows,)."""
+        """Return the values (rows,) of one measure."""
         return self.values[:, self.names.index(name)]
 
     def take(self, rows: np.ndarray) -> "MeasureTable":
-        """These rows, in this order; an index of -1 gives a row with nothing measured."""
+        """Return these rows, in this order. An index of -1 gives a row with nothing measured."""
         values = self.values.T.take(rows, axis=1).T  # each measure stays in one piece of memory
         values[rows < 0] = np.nan
-        protocols = None if self.flow_protocols is None else np.where(rows < 0, "", self.flow_protocols[rows])
-        return replace(self, values=values, flow_protocols=protocols)
+        protocols = {kind: np.where(rows < 0, "", own[rows]) for kind, own in self.protocols.items()}
+        return replace(self, values=values, protocols=protocols)
 
     @property
     def icv(self) -> np.ndarray | None:
-        """Head size, (rows,), in the units of the volumes."""
+        """The intracranial volume (rows,), in the units of the other volumes."""
         return None if self.head_size is None else self.column(self.head_size)
 
-    def measured(self, kind: Kind | None = None) -> np.ndarray:
-        """Which rows have any measure (of this kind), (rows,) bool."""
+    def measured(self, kind: str | None = None) -> np.ndarray:
+        """Mark the rows that have any measure, or any of this `kind`."""
         return np.isfinite(self.values)[:, [kind in (None, measure.kind) for measure in self.measures]].any(axis=1)
 
 
 @dataclass(frozen=True)
-class Scan:
+class Observation:
     """One row of a cohort: a T1w scan with an ASL scan of its session, or a row of measures made elsewhere.
 
-    `t1w` and `asl` are the stems of the scan's derivatives (``sub-01/ses-1/anat/sub-01_ses-1``); each is ``""`` if
-    there is no such result, or if it was left out. `months` counts from the person's first session, NaN if unknown.
+    `stems` says where each usable result lies, by suffix, as in ``{"T1w": "sub-01/anat/sub-01"}``. `months` counts from
+    the person's first session, and is NaN if that is unknown.
     """
 
     participant: str
     session: str = ""
-    t1w: str = ""
-    asl: str = ""
+    stems: Mapping[str, str] = field(default_factory=dict)
     months: float = float("nan")
 
     @property
@@ -81,9 +73,13 @@ class Scan:
         return self.participant, self.session
 
     @property
+    def t1w(self) -> str:
+        return self.stems.get("T1w", "")
+
+    @property
     def label(self) -> str:
-        """The name of the T1w scan, or else of the ASL scan, without folders and suffix."""
-        return (self.t1w or self.asl).rpartition("/")[2]
+        """The name of the row's first scan, without folders and suffix."""
+        return next(iter(self.stems.values()), "").rpartition("/")[2]
 
     def left_out(self, reason: str) -> "Exclusion":
         return Exclusion(self.participant, self.session, reason)
@@ -100,7 +96,7 @@ class Visit:
 
 @dataclass(frozen=True)
 class Exclusion:
-    """Who or what was left out, and why."""
+    """A person, scan or value that was left out, with the reason."""
 
     participant: str
     session: str
@@ -123,7 +119,7 @@ class Cohort:
     the user should read; `conflicts` forbid any statistics.
     """
 
-    scans: tuple[Scan, ...]
+    scans: tuple[Observation, ...]
     groups: np.ndarray
     control: str | None
     covariates: Mapping[str, np.ndarray]
@@ -156,18 +152,21 @@ class Cohort:
         return self.groups == self.control if self.control else np.zeros(len(self), bool)
 
     def first_scans(self, usable: np.ndarray) -> np.ndarray:
-        """Each person's earliest scan among the `usable` ones: the only scan of theirs that a fit may see."""
+        """Mark each person's earliest scan among the `usable` ones.
+
+        It is the only scan of theirs that a fit may see.
+        """
         rows = np.flatnonzero(usable)
         first = np.zeros(len(self), bool)
         first[rows[np.unique(self.individuals[rows], return_index=True)[1]]] = True
         return first
 
     def adding(self, notes: Iterable[str] = (), excluded: Iterable[Exclusion] = ()) -> "Cohort":
-        """With more notes and exclusions, each listed once."""
+        """Return the cohort with more notes and exclusions, each listed once."""
         notes, excluded = dict.fromkeys((*self.notes, *notes)), dict.fromkeys((*self.excluded, *excluded))
         return replace(self, notes=tuple(notes), excluded=tuple(excluded))
 
     def find_group(self, name: str) -> str | None:
-        """The group that a user means by `name`, in any letter case, by its code or its label."""
+        """Return the group that a user means by `name`, in any letter case, by its code or its label."""
         known = {str(group).casefold(): str(group) for group in np.unique(self.groups) if group}
         return {**self.group_aliases, **known}.get(name.strip().casefold())

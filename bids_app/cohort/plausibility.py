@@ -33,13 +33,13 @@ class Impossible:
 
 
 def impossible_values(table: MeasureTable, ages: np.ndarray) -> list[Impossible]:
-    """Impossible head sizes, and then single values that are infinite, negative, zero or larger than the head."""
+    """Find impossible head sizes, and then single values that are infinite, negative, zero or larger than the head."""
     heads = {found.row: found for found in _impossible_heads(table, ages)}
     return [*heads.values(), *(found for found in _impossible_cells(table) if found.row not in heads)]
 
 
 def brain_to_head(table: MeasureTable) -> np.ndarray:
-    """Grey plus white matter over head size, (rows,); NaN if the table does not have them in one unit."""
+    """Return grey plus white matter over head size (rows,), or NaN if the table does not have them in one unit."""
     for names in BRAIN_SUMS:
         if table.icv is not None and set(names) <= set(table.names):
             ratio = sum(table.column(name) for name in names) / np.where(table.icv > 0, table.icv, np.nan)
@@ -49,7 +49,7 @@ def brain_to_head(table: MeasureTable) -> np.ndarray:
 
 
 def duplicates(table: MeasureTable) -> list[tuple[int, int]]:
-    """Pairs of an earlier and a later row whose values are all the same."""
+    """Find the pairs of an earlier and a later row whose values are all the same."""
     first: dict[bytes, int] = {}
     rows = np.flatnonzero(np.isfinite(table.values).sum(axis=1) >= MIN_VALUES_OF_DUPLICATE).tolist()
     pairs = ((first.setdefault(table.values[row].tobytes(), row), row) for row in rows)
@@ -59,7 +59,7 @@ def duplicates(table: MeasureTable) -> list[tuple[int, int]]:
 def _impossible_heads(table: MeasureTable, ages: np.ndarray) -> Iterator[Impossible]:
     if table.head_size is None:
         return
-    ml = table.column(table.head_size) * ML_PER_UNIT[table.measures[table.names.index(table.head_size)].units]
+    ml = table.column(table.head_size) * ML_PER_UNIT[table.measure(table.head_size).units]
     ratio = brain_to_head(table)
     for row in np.flatnonzero(ratio > MAX_BRAIN_TO_HEAD).tolist():
         yield Impossible(row, None, f"impossible head size: {ml[row]:.0f} mL for a brain of {ml[row] * ratio[row]:.0f}")

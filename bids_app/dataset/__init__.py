@@ -1,1 +1,1 @@
-"""BIDS in, derivatives out."""
+"""The raw BIDS dataset: which scans it holds, their sidecars and their times."""

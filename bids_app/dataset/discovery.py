@@ -6,15 +6,14 @@ broken sidecar, and takes entities from the names of folders above the dataset.
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bids_app.dataset.filters import Query, matches, read_filters
 from bids_app.dataset.scan import Scan
-from bids_app.settings import Settings
 
 IMAGE_EXTENSIONS = (".nii", ".nii.gz")
 RAW_NAME = re.compile(r"sub-[a-zA-Z0-9+]+(_(?!desc-|space-|label-|seg-|res-)[a-z]+-[a-zA-Z0-9+]+)*_[a-zA-Z0-9]+")
@@ -22,43 +21,56 @@ RAW_NAME = re.compile(r"sub-[a-zA-Z0-9+]+(_(?!desc-|space-|label-|seg-|res-)[a-z
 log = logging.getLogger(__name__)
 
 
-def find_scans(settings: Settings) -> list[Scan]:
-    """The selected T1w and ASL scans, in order of their paths. Only the selected people's folders are opened."""
-    finder = _Finder(settings.bids_dir, settings.bids_filter_file)
-    scans: list[Scan] = []
-    for folder in _session_folders(settings):
-        scans += finder.scans(folder / "anat", "T1w")
-        if not settings.anat_only:
-            series = finder.scans(folder / "perf", "asl")
-            m0_scans = tuple(finder.scans(folder / "perf", "m0scan")) if series else ()
-            scans += [replace(scan, context=finder.context(scan), m0_scans=m0_scans) for scan in series]
-    return scans
+@dataclass(frozen=True)
+class Selection:
+    """A dataset, and the options that choose among its scans. Labels have no `sub-` or `ses-`."""
+
+    bids_dir: Path
+    participant_label: tuple[str, ...] = ()
+    session_label: tuple[str, ...] = ()
+    bids_filter_file: Path | None = None
+    anat_only: bool = False
 
 
-def sessions_without_t1w(settings: Settings, scans: Sequence[Scan]) -> list[Path]:
-    """The selected sessions, and people without sessions, that have no T1w among `scans`; relative to the dataset."""
+def discover(selection: Selection, datatypes: Mapping[str, str]) -> list[Scan]:
+    """Find the selected scans of each suffix in `datatypes`, which gives its folder. No other person's is opened."""
+    finder = _Finder(selection.bids_dir, selection.bids_filter_file, datatypes)
+    wanted = [(suffix, folder) for suffix, folder in datatypes.items() if folder == "anat" or not selection.anat_only]
+    return [
+        finder.with_companions(scan)
+        for session in _session_folders(selection)
+        for suffix, folder in wanted
+        for scan in finder.scans(session / folder, suffix)
+    ]
+
+
+def sessions_without_t1w(selection: Selection, scans: Sequence[Scan]) -> list[Path]:
+    """Return the selected sessions, and people without sessions, that have no T1w among `scans`; relative to the
+    dataset.
+    """
     served = {scan.path.parents[1] for scan in scans if scan.suffix == "T1w"}
-    lacking = (folder for folder in _session_folders(settings) if folder not in served)
-    return [folder.relative_to(settings.bids_dir) for folder in lacking if not any(folder.glob("ses-*"))]
+    lacking = (folder for folder in _session_folders(selection) if folder not in served)
+    return [folder.relative_to(selection.bids_dir) for folder in lacking if not any(folder.glob("ses-*"))]
 
 
-def _session_folders(settings: Settings) -> Iterator[Path]:
-    root, sessions = settings.bids_dir, settings.session_label
-    for person in sorted([root / f"sub-{label}" for label in settings.participant_label] or root.glob("sub-*")):
+def _session_folders(selection: Selection) -> Iterator[Path]:
+    root, sessions = selection.bids_dir, selection.session_label
+    for person in sorted([root / f"sub-{label}" for label in selection.participant_label] or root.glob("sub-*")):
         if person.is_dir():  # the execution specification keeps files that lack a filtered entity
             yield person
         yield from (path for path in sorted(person.glob("ses-*")) if not sessions or path.name[4:] in sessions)
 
 
 class _Finder:
-    """Lists each folder, and reads the filter file, once."""
+    """A finder of scans that lists each folder, and reads the filter file, once."""
 
-    def __init__(self, root: Path, filter_file: Path | None) -> None:
+    def __init__(self, root: Path, filter_file: Path | None, suffixes: Iterable[str]) -> None:
         self._root = root
         self._filter_file = filter_file
         self._listing = cache(lambda folder: sorted(path.name for path in folder.iterdir()) if folder.is_dir() else [])
         self._named = cache(self._named_in)
-        self._queries = cache(lambda: read_filters(filter_file, _pybids_entities()))
+        names = [suffix.lower() for suffix in (*suffixes, "m0scan")]
+        self._queries = cache(lambda: read_filters(filter_file, names, _pybids_entities()))
 
     def scans(self, folder: Path, suffix: str) -> list[Scan]:
         found = []
@@ -73,9 +85,12 @@ class _Finder:
                 log.info("%s is left out, as phase and contrast-enhanced images are unless a filter asks", path.name)
         return sorted(found, key=lambda scan: scan.path)
 
-    def context(self, scan: Scan) -> Path | None:
-        """Of inherited tables, only the nearest counts."""
-        return next(reversed(self._inherited(scan.path, "aslcontext.tsv")), None)
+    def with_companions(self, scan: Scan) -> Scan:
+        """Give an ASL scan the M0 images of its folder and its context table, of which only the nearest counts."""
+        if scan.suffix != "asl":
+            return scan
+        context = next(reversed(self._inherited(scan.path, "aslcontext.tsv")), None)
+        return replace(scan, context=context, m0_scans=tuple(self.scans(scan.path.parent, "m0scan")))
 
     def _misnamed(self, path: Path, entities: dict[str, str]) -> str | None:
         if not RAW_NAME.fullmatch(path.name.removesuffix(".gz").removesuffix(".nii")):
@@ -86,7 +101,7 @@ class _Finder:
         return None
 
     def _inherited(self, path: Path, ending: str) -> tuple[Path, ...]:
-        """Files with this ending, from the root down, whose entities the image all has."""
+        """Return the files with this ending that the image inherits, by BIDS' principle, from the root down."""
         own = set(path.name.split("_")[:-1])
         folders = [self._root / folder for folder in reversed(path.relative_to(self._root).parents)]
         candidates = (other for folder in folders for other in self._named(folder, ending))

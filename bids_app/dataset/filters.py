@@ -1,35 +1,34 @@
 """`--bids-filter-file`: which entities a scan must have, as in fMRIPrep."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bids_app.dataset.files import read_json
 from bids_app.errors import MorphoflowError, UsageError
+from bids_app.io.files import read_json
 
 Query = Mapping[str, Any]
 
 # Left out unless a filter asks for them: phase images, and scans after a contrast agent.
 DEFAULT_QUERY: Query = {"part": [None, "mag"], "ceagent": None}
-QUERIES = ("t1w", "asl", "m0scan")
 OTHER_APPS_QUERIES = ("t2w", "flair", "bold", "sbref", "fmap", "roi", "dwi", "pet", "aslcontext")
 INDEX_ENTITIES = ("run", "echo", "flip", "inv", "chunk")  # run-01 is run 1
 PREFIXES = {"subject": "sub-", "session": "ses-"}
 
 
-def read_filters(path: Path | None, entities: Collection[str]) -> dict[str, Query]:
-    """A query for each of `QUERIES`. `entities` are the names that a query may use."""
-    queries = dict.fromkeys(QUERIES, DEFAULT_QUERY)
+def read_filters(path: Path | None, names: Sequence[str], entities: Collection[str]) -> dict[str, Query]:
+    """Read a query for each of `names`. `entities` are the names that a query may use."""
+    queries = dict.fromkeys(names, DEFAULT_QUERY)
     try:
         given = read_json(path) if path else {}
     except MorphoflowError as error:
         raise UsageError(f"--bids-filter-file: {error}") from error
     for name, query in given.items():
-        if name.lower() in OTHER_APPS_QUERIES:
+        if name.lower() in OTHER_APPS_QUERIES and name.lower() not in names:
             continue
-        if name.lower() not in QUERIES or not isinstance(query, dict):
+        if name.lower() not in names or not isinstance(query, dict):
             raise UsageError(
-                f'{path}: "{name}" is not a query. Use {", ".join(QUERIES)}, as in {{"t1w": {{"session": "01"}}}}.'
+                f'{path}: "{name}" is not a query. Use {", ".join(names)}, as in {{"t1w": {{"session": "01"}}}}.'
             )
         for entity, wanted in query.items():
             if entity not in entities:
@@ -41,7 +40,10 @@ def read_filters(path: Path | None, entities: Collection[str]) -> dict[str, Quer
 
 
 def matches(entities: Mapping[str, str], query: Query) -> bool:
-    """Null demands absence, `*` any value, and a list gives alternatives."""
+    """Tell whether a scan's entities meet a query.
+
+    Null demands absence, `*` any value, and a list gives alternatives.
+    """
     return all(
         any(_is(name, entities.get(name), value) for value in _alternatives(wanted)) for name, wanted in query.items()
     )

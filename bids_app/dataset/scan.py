@@ -6,7 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bids_app.dataset.files import read_json
+from bids_app.io.files import read_json
+
+# The outputs of these scans are named by the stem alone. Those of any other suffix in the folder add `mod-<suffix>`.
+MAIN_SUFFIXES = {"anat": "T1w", "perf": "asl"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +25,18 @@ class Scan:
 
     @property
     def participant(self) -> str:
-        """The label, without `sub-`."""
+        """The participant's label, without `sub-`."""
         return self.entities["subject"]
 
     @property
     def session(self) -> str | None:
-        """The label, without `ses-`."""
+        """The session's label, without `ses-`."""
         return self.entities.get("session")
 
     @property
     def suffix(self) -> str:
-        """`T1w`, `asl` or `m0scan`."""
-        return self.entities["suffix"]
+        """The BIDS suffix, such as `T1w`, `asl` or `m0scan`."""
+        return self.path.name.rpartition("_")[2].partition(".")[0]
 
     @property
     def stem(self) -> str:
@@ -52,10 +55,13 @@ class Scan:
         return (self.path, *self.sidecars, *context, *(path for m0 in self.m0_scans for path in m0.files))
 
     def prefix(self, output_dir: Path) -> Path:
-        """`OUTPUT_DIR/sub-X/[ses-Y/]anat/<stem>`, or `perf/`; see `derivative`."""
-        return output_dir / self.path.parent.relative_to(self.root) / self.stem
+        """Return what the path of each output starts with, such as `OUTPUT_DIR/sub-X/ses-Y/anat/<stem>`."""
+        name = (
+            self.stem if MAIN_SUFFIXES.get(self.path.parent.name) == self.suffix else f"{self.stem}_mod-{self.suffix}"
+        )
+        return output_dir / self.path.parent.relative_to(self.root) / name
 
 
 def derivative(prefix: Path, ending: str) -> Path:
-    """The output of a scan whose name ends so: `derivative(prefix, "qc.json")`."""
+    """Return the path of the output of a scan whose name has this ending, as in `derivative(prefix, "qc.json")`."""
     return prefix.with_name(f"{prefix.name}_{ending}")

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bids_app.dataset.sheets import column_key
 from bids_app.errors import DataError
+from bids_app.io.sheets import column_key
 
 Choice = TypeVar("Choice", bound=str)
 SHOWN_CHARACTERS = 60
@@ -37,7 +37,7 @@ class Sidecar:
             raise DataError(f"{self.path}: its sidecar has no {name}{why}.{hint} Add it from the scanner's protocol.")
 
     def text(self, *names: str) -> str:
-        """The values of these fields, joined, in lower case."""
+        """Return the values of these fields, joined, in lower case."""
         return " ".join(str(self.get(name)) for name in names if self.get(name) is not None).strip().lower()
 
     def choice(self, name: str, choices: Sequence[Choice]) -> Choice:
@@ -53,7 +53,7 @@ class Sidecar:
         return self.choice(name, ("true", "false", "1", "0")) in ("true", "1")
 
     def numbers(self, name: str) -> np.ndarray:
-        """A number or a list of them, as a flat array, which is empty if the field is missing."""
+        """Read a number or a list of them as a flat array, which is empty if the field is missing."""
         value = self.get(name)
         items = [] if value is None else value if isinstance(value, list | tuple) else [value]
         try:
@@ -65,14 +65,17 @@ class Sidecar:
         return np.array(numbers)
 
     def number(self, name: str, low: float, high: float) -> float | None:
-        """One number from `low` to `high`."""
+        """Read one number from `low` to `high`."""
         values = self.numbers(name)
         if len(values) > 1 or ((values < low) | (values > high)).any():
             raise self._wrong(name, f"one number from {low:g} to {high:g}")
         return float(values[0]) if len(values) else None
 
     def seconds(self, name: str, longest: float, volumes: int | None = None) -> np.ndarray:
-        """Times from 0 to `longest`. With `volumes`, one for each volume, which a single number stands for."""
+        """Read times from 0 to `longest`.
+
+        With `volumes`, one is returned for each volume, which a single number stands for.
+        """
         values, problems = self.numbers(name), []
         if volumes is not None and len(values) not in (0, 1, volumes):
             problems.append(f"has {len(values)} values, but needs one, or one for each of the {volumes} volumes")

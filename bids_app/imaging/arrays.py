@@ -19,26 +19,26 @@ def _copy(source: np.ndarray, out: np.ndarray) -> None:
 
 
 def c_ordered(data: np.ndarray) -> np.ndarray:
-    """A float32 copy of a 3D array of any layout."""
+    """Return a float32 copy of a 3D array of any layout."""
     out = np.empty(data.shape, np.float32)
     _copy(np.asarray(data, np.float32), out)
     return out
 
 
 def interleaved(channels: np.ndarray) -> np.ndarray:
-    """(channel, x, y, z) as a C-ordered (x, y, z, channel)."""
+    """Turn an array (channel, x, y, z) into a C-ordered (x, y, z, channel)."""
     count, nx, *rest = channels.shape
     return c_ordered(np.moveaxis(channels.reshape(count, nx, -1), 0, -1)).reshape(nx, *rest, count)
 
 
 def masked(data: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`data[mask]` for data (x, y, z, channel), several times faster."""
+    """Return `data[mask]` for data (x, y, z, channel), several times faster."""
     return np.compress(mask.ravel(), data.reshape(mask.size, -1), axis=0)
 
 
 @parallel_kernel
 def _grow(mask: np.ndarray, within: np.ndarray, out: np.ndarray) -> None:
-    """The arrays have an empty border."""
+    """Dilate a mask by one voxel. The arrays have an empty border."""
     for i in prange(1, mask.shape[0] - 1):
         for j in range(1, mask.shape[1] - 1):
             row, allowed, target = mask[i, j], within[i, j], out[i, j]
@@ -49,7 +49,7 @@ def _grow(mask: np.ndarray, within: np.ndarray, out: np.ndarray) -> None:
 
 
 def dilated(mask: np.ndarray, steps: int = 1, within: np.ndarray | None = None) -> np.ndarray:
-    """`mask` grown `steps` times into the six neighbours of each voxel, as far as they are `within`."""
+    """Dilate a mask `steps` times into the six neighbours of each voxel, as far as they are `within`."""
     current, allowed = np.pad(mask, 1), np.pad(np.ones_like(mask) if within is None else within, 1)
     following = np.zeros_like(current)
     for _ in range(steps):
@@ -59,5 +59,5 @@ def dilated(mask: np.ndarray, steps: int = 1, within: np.ndarray | None = None) 
 
 
 def eroded(mask: np.ndarray, steps: int = 1) -> np.ndarray:
-    """The array's own edge erodes nothing."""
+    """Erode a mask `steps` times. The array's own edge erodes nothing."""
     return ~dilated(~mask, steps)

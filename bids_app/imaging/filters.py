@@ -38,7 +38,10 @@ def _weighted_sum(out: np.ndarray, source: np.ndarray, at: int, step: int, last:
 
 @parallel_kernel
 def _convolve(data: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, out: np.ndarray) -> None:
-    """All three passes a plane at a time, so that memory is read once. Each kernel's length is a multiple of three."""
+    """Filter along all three axes a plane at a time, so that memory is read once.
+
+    Kernel lengths are multiples of three.
+    """
     nx, ny, nz, channels = data.shape
     width, reach = nz * channels, len(wz) - 1
     flat, rows, pad = data.reshape(-1), out.reshape(nx, ny, width), reach * channels
@@ -83,16 +86,19 @@ def gaussian(data: np.ndarray, sigma_voxels: np.ndarray | float, out: np.ndarray
 
 
 def box_mean(data: np.ndarray, radius_voxels: np.ndarray | int, out: np.ndarray | None = None) -> np.ndarray:
-    """The mean over a box of `2 * radius + 1` voxels a side."""
+    """Return the mean over a box of `2 * radius + 1` voxels a side."""
     return convolve(data, [np.full(r + 1, 1 / (2 * r + 1)) for r in np.full(3, radius_voxels).tolist()], out)
 
 
 def smooth(volume: Volume, sigma_mm: np.ndarray | float) -> Volume:
-    """Gaussian smoothing. `sigma_mm` is one number, or one for each voxel axis."""
+    """Smooth with a Gaussian. `sigma_mm` is one number, or one for each voxel axis."""
     return volume.with_data(gaussian(volume.data, sigma_mm / volume.grid.spacing))
 
 
 def smooth_within(volume: Volume, weights: np.ndarray, sigma_mm: np.ndarray | float) -> Volume:
-    """The local weighted mean of a 3D volume: what has no weight does not leak in. Zero far from any weight."""
+    """Return the local weighted mean of a 3D volume.
+
+    What has no weight does not leak in; far from any weight it is zero.
+    """
     total = smooth(volume.with_data(volume.data * weights), sigma_mm).data
     return volume.with_data(total / np.maximum(smooth(volume.with_data(weights), sigma_mm).data, np.float32(1e-12)))

@@ -12,8 +12,8 @@ NEXT = np.uint64(1)  # unsigned indices spare Numba's test for negative ones, an
 
 
 @inline
-def _bracket(position: float, size: int) -> tuple[np.int32, np.float32]:
-    """The first of the two voxels around a position, held within the array, and the weight of the second."""
+def bracket(position: float, size: int) -> tuple[np.int32, np.float32]:
+    """Return the first of the two voxels around a position, held within the array, and the weight of the second."""
     held = min(max(ZERO, np.float32(position)), np.float32(size - 1))
     low = np.int32(min(held, np.float32(max(size - 2, 0))))
     return low, held - np.float32(low)
@@ -21,14 +21,14 @@ def _bracket(position: float, size: int) -> tuple[np.int32, np.float32]:
 
 @inline
 def cell_at(shape: tuple, x: float, y: float, z: float) -> tuple[np.uint32, np.float32, np.float32, np.float32]:
-    """The number of the first of the eight voxels around a position, and how far along each axis it lies."""
-    (i, wx), (j, wy), (k, wz) = _bracket(x, shape[0]), _bracket(y, shape[1]), _bracket(z, shape[2])
+    """Return the number of the first of the eight voxels around a position, and how far along each axis it lies."""
+    (i, wx), (j, wy), (k, wz) = bracket(x, shape[0]), bracket(y, shape[1]), bracket(z, shape[2])
     return np.uint32((i * np.int32(shape[1]) + j) * np.int32(shape[2]) + k), wx, wy, wz
 
 
 @inline
 def steps_of(shape: tuple, channels: int) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """From a value of the flattened array to the next along each axis; 0 where it is one voxel thick."""
+    """Return the strides of the flattened array along each axis, with 0 where it is one voxel thick."""
     nx, ny, nz = shape[:3]
     return np.uint64((nx > 1) * ny * nz * channels), np.uint64((ny > 1) * nz * channels), np.uint64((nz > 1) * channels)
 
@@ -40,7 +40,10 @@ def _blend(first: float, second: float, weight: float) -> tuple[float, float]:
 
 @inline
 def trilinear(flat: np.ndarray, first: np.uint64, steps: tuple, wx: float, wy: float, wz: float) -> tuple:
-    """The value within a cell, and its slope along each axis. The compiler drops the slopes where they go unused."""
+    """Return the value within a cell, and its slope along each axis.
+
+    The compiler drops the slopes where they go unused.
+    """
     sx, sy, sz = steps
     a, da = _blend(flat[first], flat[first + sz], wz)
     b, db = _blend(flat[first + sy], flat[first + sy + sz], wz)
@@ -67,7 +70,7 @@ def find_cells(shape: tuple, row: np.ndarray, start: np.uint64, stop: np.uint64)
 def read_cells(
     data: np.ndarray, channel: int, row: np.ndarray, start: np.uint64, stop: np.uint64, out: np.ndarray
 ) -> None:
-    """One channel of `data` (x, y, z, channel) in the cells of `row`."""
+    """Interpolate one channel of `data` (x, y, z, channel) in the cells of `row`."""
     flat, first, channels = data.reshape(-1)[channel:], row[3].view(np.uint32), data.shape[3]
     steps = steps_of(data.shape, channels)
     for n in range(start, stop):
@@ -98,7 +101,7 @@ def _linear(data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out
 
 @parallel_kernel
 def _nearest(data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: bool, out: np.ndarray) -> None:
-    """The arrays are seen as bytes, so that one compiled kernel serves every type."""
+    """Copy the nearest voxel's value. The arrays are seen as bytes, so that one compiled kernel serves every type."""
     flat, size, (sx, sy, sz) = data.reshape(-1), np.uint64(data.shape[3]), steps_of(data.shape, data.shape[3])
     for n in prange(len(points)):
         px, py, pz = points[n, 0], points[n, 1], points[n, 2]
@@ -110,7 +113,7 @@ def _nearest(data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: boo
 
 
 def as_channels(data: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
-    """`data` as the kernels take it: C-ordered (x, y, z, channel)."""
+    """Return `data` as the kernels take it: C-ordered (x, y, z, channel)."""
     ordered = np.array(data, dtype, order="C", copy=None if data.flags.writeable else True)
     return ordered.reshape(*data.shape[:3], -1)
 
@@ -118,7 +121,7 @@ def as_channels(data: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
 def interpolate(
     data: np.ndarray, points: np.ndarray, order: int = 1, fill: float | None = 0.0, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """Values of `data` (x, y, z[, channel]) at `points` (..., 3), shaped (...[, channel]).
+    """Return the values of `data` (x, y, z[, channel]) at `points` (..., 3), shaped (...[, channel]).
 
     `order` 1 is trilinear and gives float32; 0 takes the nearest voxel and keeps the type. Points more than half a
     voxel outside get `fill`, or the edge's value if that is None. `out`, if given, is C-ordered.

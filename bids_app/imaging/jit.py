@@ -18,7 +18,7 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from threadpoolctl import threadpool_limits
 
 PACKAGE_PARENT = Path(__file__).parents[2]
-PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]+) import", re.MULTILINE)
+PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 # LLVM's fast-math flags, but none that assume there is no NaN or infinity. Only with `REORDERING` do sums vectorise.
 FAST_MATH, REORDERING = {"nsz", "contract", "afn"}, {"arcp", "reassoc"}
 
@@ -26,7 +26,11 @@ FAST_MATH, REORDERING = {"nsz", "contract", "afn"}, {"arcp", "reassoc"}
 @cache
 def _sources(path: Path) -> frozenset[str]:
     text = path.read_text(encoding="utf-8")
-    imported = [PACKAGE_PARENT / f"{module.replace('.', '/')}.py" for module in PACKAGE_IMPORT.findall(text)]
+    imported = [  # a name may come from a module, through a package's `__init__`, or be a module itself
+        PACKAGE_PARENT / f"{module.replace('.', '/')}{ending}.py"
+        for module, names in PACKAGE_IMPORT.findall(text)
+        for ending in ("", "/__init__", *(f"/{name}" for name in re.findall(r"\w+", names)))
+    ]
     return frozenset([text]).union(*(_sources(module) for module in imported if module.is_file()))
 
 
@@ -75,7 +79,9 @@ def parallel_kernel(function: Callable[..., Any]) -> Any:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """For work that alternates kernels with small matrix products: idle BLAS threads spin, and starve Numba's."""
+    """Limit BLAS to one thread, for work that alternates kernels with small products: idle BLAS
+    threads starve Numba's.
+    """
     with threadpool_limits(1, "blas"):
         yield
 

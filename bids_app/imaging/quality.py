@@ -9,7 +9,10 @@ Status = Literal["pass", "warn", "fail"]
 
 @dataclass(frozen=True)
 class Quality:
-    """Reasons are whole sentences in plain words. Metrics have the CamelCase names of the QC file; NaN is unknown."""
+    """The verdict of quality control.
+
+    Reasons are whole sentences in plain words. Metrics have the CamelCase names of the QC file; NaN is unknown.
+    """
 
     failures: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

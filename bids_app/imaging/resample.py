@@ -13,7 +13,10 @@ SLAB_VOXELS = 1_000_000  # bounds the memory that coordinates take
 def resample(
     volume: Volume, grid: Grid, transform: Transform | None = None, order: int = 1, fill: float | None = 0.0
 ) -> Volume:
-    """`volume` on `grid`. `transform` maps points of the grid's space to the volume's; see also `interpolate`."""
+    """Resample a volume onto `grid`.
+
+    `transform` maps points of the grid's space to the volume's; see also `interpolate`.
+    """
     to_voxels = (transform or Transform()).then(np.linalg.inv(volume.affine))
     data = np.ascontiguousarray(volume.data, np.float32 if order else None)
     out = np.empty(grid.shape + data.shape[3:], data.dtype)
@@ -32,7 +35,7 @@ def blur_to(volume: Volume, resolution_mm: float) -> Volume:
 
 
 def coarsen(volume: Volume, spacing_mm: float) -> Volume:
-    """One level of a pyramid: no axis is finer than `spacing_mm`, and none is made finer than it was."""
+    """Downsample so that no axis is finer than `spacing_mm`. No axis is made finer than it was."""
     if volume.grid.spacing.min() > 0.95 * spacing_mm:
         return volume
     grid = volume.grid.with_spacing(np.maximum(volume.grid.spacing, spacing_mm))

@@ -32,7 +32,7 @@ INVERSION_TOLERANCE_MM = 0.02
 
 @inline
 def product(matrix: np.ndarray, x: float, y: float, z: float, w: float) -> tuple[float, float, float]:
-    """The first three rows of `matrix @ (x, y, z, w)`."""
+    """Return the first three rows of `matrix @ (x, y, z, w)`."""
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3] * w,
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3] * w,
@@ -118,7 +118,10 @@ def _determinants(points: np.ndarray, out: np.ndarray) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """`p -> matrix @ p + displacement(p)`. The displacement (x, y, z, 3), in mm, keeps its edge value outside."""
+    """A map of world points.
+
+    `p -> matrix @ p + displacement(p)`. The displacement (x, y, z, 3), in mm, keeps its edge value outside.
+    """
 
     matrix: np.ndarray = field(default_factory=lambda: np.eye(4))
     displacement: Volume | None = None
@@ -132,7 +135,7 @@ class Transform:
         return mapped
 
     def on_grid(self, grid: Grid) -> np.ndarray:
-        """Where each voxel of `grid` goes: float32 (x, y, z, 3)."""
+        """Return the point to which each voxel of `grid` is mapped, as float32 (x, y, z, 3)."""
         vectors, to_field = NO_FIELD, np.eye(4)
         if self.displacement is not None:
             vectors = as_channels(self.displacement.data)
@@ -142,16 +145,16 @@ class Transform:
         return points
 
     def dense(self, grid: Grid) -> Volume:
-        """The whole transform as a displacement on `grid`: `Transform(displacement=t.dense(grid))` equals `t` there."""
+        """Return the whole transform, its matrix included, as a displacement field on `grid`."""
         return Volume(Transform(self.matrix - np.eye(4), self.displacement).on_grid(grid), grid.affine)
 
     def after(self, matrix: np.ndarray) -> "Transform":
-        """`p -> self(matrix @ p)`."""
+        """Compose with a matrix that is applied first: `p -> self(matrix @ p)`."""
         moved = self.displacement and Volume(self.displacement.data, np.linalg.inv(matrix) @ self.displacement.affine)
         return Transform(self.matrix @ matrix, moved)
 
     def then(self, matrix: np.ndarray) -> "Transform":
-        """`p -> matrix @ self(p)`."""
+        """Compose with a matrix that is applied second: `p -> matrix @ self(p)`."""
         if self.displacement is None:
             return Transform(matrix @ self.matrix)
         turned = np.empty(self.displacement.data.shape, np.float32)
@@ -162,13 +165,13 @@ class Transform:
         return Transform(self.matrix, self.displacement and smooth(self.displacement, sigma_mm))
 
     def followed_by(self, other: "Transform", grid: Grid) -> "Transform":
-        """`p -> other(self(p))`, with its displacement sampled on `grid`."""
+        """Compose as `p -> other(self(p))`, with the displacement sampled on `grid`."""
         matrix = other.matrix @ self.matrix
         rest = other(self.on_grid(grid)) - Transform(matrix).on_grid(grid)
         return Transform(matrix, Volume(rest.astype(np.float32), grid.affine))
 
     def inverse(self, grid: Grid) -> "Transform":
-        """The way back, with its displacement sampled on `grid`, which lies in the space that `self` maps to.
+        """Invert the transform, with its displacement sampled on `grid`, which lies in the space that `self` maps to.
 
         `matrix` must hold the bulk of any rotation, as it does after a registration.
         """
@@ -182,7 +185,7 @@ class Transform:
         return Transform(back, Volume(vectors, grid.affine))
 
     def jacobian(self, grid: Grid) -> np.ndarray:
-        """How many times larger each voxel of `grid` becomes, by central differences. Zero or less is a fold."""
+        """Return the Jacobian determinant at each voxel of `grid`, by central differences. Zero or less is a fold."""
         determinants = np.empty(grid.shape, np.float32)
         _determinants(self.on_grid(grid), determinants)
         return determinants / np.float32(np.linalg.det(grid.affine))

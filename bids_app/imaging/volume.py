@@ -15,7 +15,7 @@ def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def scaling(factors: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.ndarray:
-    """The 4 x 4 matrix of `p -> factors * p + shift`."""
+    """Return the 4 x 4 matrix of `p -> factors * p + shift`."""
     matrix = np.eye(4)
     matrix[:3, :3] *= factors
     matrix[:3, 3] = shift
@@ -23,7 +23,7 @@ def scaling(factors: np.ndarray | float, shift: np.ndarray | float = 0.0) -> np.
 
 
 def bounding_box(mask: np.ndarray, margin: np.ndarray | int = 0) -> Box:
-    """The smallest box around a non-empty 3D mask, widened by `margin` voxels as far as the array goes."""
+    """Return the smallest box around a non-empty 3D mask, widened by `margin` voxels as far as the array goes."""
     box = []
     for axis, pad in enumerate(np.broadcast_to(margin, 3).astype(int)):
         filled = np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis})))
@@ -40,14 +40,14 @@ class Grid:
 
     @classmethod
     def around(cls, points: np.ndarray, spacing_mm: float, margin_mm: float = 0.0) -> "Grid":
-        """An isotropic grid along the world's axes that holds these world points (n, 3)."""
+        """Return an isotropic grid along the world's axes that holds these world points (n, 3)."""
         axes = np.ascontiguousarray(points.T)
         low, high = axes.min(axis=1) - margin_mm, axes.max(axis=1) + margin_mm
         return cls(tuple(int(n) + 1 for n in np.ceil((high - low) / spacing_mm)), scaling(spacing_mm, low))
 
     @property
     def spacing(self) -> np.ndarray:
-        """Voxel edges in mm."""
+        """The voxel's edges in mm."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
     @property
@@ -60,7 +60,7 @@ class Grid:
 
     @property
     def corners(self) -> np.ndarray:
-        """World positions (8, 3) of the outer corners."""
+        """The world positions (8, 3) of the outer corners."""
         return apply_matrix(self.affine, np.array(list(np.ndindex(2, 2, 2))) * self.shape - 0.5)
 
     def crop(self, box: Box) -> "Grid":
@@ -68,13 +68,13 @@ class Grid:
         return Grid(tuple(side.stop - side.start for side in box), self.affine @ scaling(1.0, start))
 
     def box_around(self, points: np.ndarray) -> Box:
-        """The part of this grid that holds these world points (n, 3); one voxel at least."""
+        """Return the part of this grid that holds these world points (n, 3); one voxel at least."""
         voxels, last = apply_matrix(np.linalg.inv(self.affine), points), np.array(self.shape) - 1
         low, high = np.clip(np.floor(voxels.min(axis=0)), 0, last), np.clip(np.ceil(voxels.max(axis=0)), 0, last)
         return tuple(slice(int(start), int(end) + 1) for start, end in zip(low, high, strict=True))
 
     def with_spacing(self, spacing_mm: np.ndarray | float) -> "Grid":
-        """A grid with the same axes and centre that covers this one with voxels of another size."""
+        """Return a grid with the same axes and centre that covers this one with voxels of another size."""
         ratio, old = spacing_mm / self.spacing, np.array(self.shape)
         new = np.ceil(old / ratio - 1e-3).astype(int)
         return Grid(tuple(new.tolist()), self.affine @ scaling(ratio, (old - 1) / 2 - ratio * (new - 1) / 2))
@@ -98,7 +98,7 @@ class Volume:
         return Volume(np.ascontiguousarray(self.data[box]), self.grid.crop(box).affine)
 
     def reoriented(self, like: np.ndarray | None = None) -> "Volume":
-        """A view of the same voxels with the axis order and directions of the affine `like` (default: RAS)."""
+        """Return a view of the same voxels with the axis order and directions of the affine `like` (default: RAS)."""
         change = ornt_transform(io_orientation(self.affine), io_orientation(np.eye(4) if like is None else like))
         return Volume(apply_orientation(self.data, change), self.affine @ inv_ornt_aff(change, self.data.shape[:3]))
 

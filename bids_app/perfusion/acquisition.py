@@ -32,7 +32,7 @@ class Timing:
 
 @dataclass(frozen=True, eq=False)
 class M0Description:
-    """Where the calibration image comes from."""
+    """The source of the M0 image that calibrates a series."""
 
     source: M0Source
     volumes: tuple[int, ...] = ()  # in the series, or in the separate image
@@ -43,7 +43,7 @@ class M0Description:
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
-    """None stands for what the scanner's record does not say."""
+    """The parameters of an ASL series. None stands for what the scanner's record does not say."""
 
     labeling: Labeling
     content: Content
@@ -61,6 +61,6 @@ class Acquisition:
     cautions: tuple[str, ...] = ()
 
     def slice_offsets(self, shape: tuple[int, ...]) -> np.ndarray:
-        """What each voxel of a 3D `shape` adds to the delay."""
+        """Return the time that the readout adds to the delay, at each voxel of a 3D `shape`."""
         along_axis = [-1 if axis == self.slice_axis else 1 for axis in range(3)]
         return np.broadcast_to(np.reshape(self.slice_times or (0.0,), along_axis), shape)

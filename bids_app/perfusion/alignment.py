@@ -29,7 +29,7 @@ ALIKE_MM, TIE_WIDTH = 3.0, 0.03  # two fits this close are blended, across this 
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
+class TargetAnatomy:
     """The anatomy that a scan is registered to: the person's, or the template. All four maps share a grid."""
 
     t1w: Volume
@@ -40,7 +40,7 @@ class Head:
 
     @cached_property
     def tissues(self) -> Volume:
-        """(x, y, z, 3): grey matter, white matter and CSF."""
+        """The fractions (x, y, z, 3) of grey matter, white matter and CSF."""
         return self.gm.with_data(np.stack([self.gm.data, self.wm.data, self.csf.data], axis=-1))
 
 
@@ -53,7 +53,7 @@ class Alignment:
 
 
 def align_contrasts(fixed: Volume, moving: Volume, start: np.ndarray) -> np.ndarray:
-    """The rigid matrix, near `start`, between two ASL images of one head."""
+    """Register two ASL images of one head rigidly, near `start`, and return the matrix."""
     mask = widened(head_mask(fixed), fixed.grid.spacing, MARGIN_MM)
     # Points that leave the moving slab would read as background, and hold the two slabs together.
     shared = resample(moving.with_data(np.pad(np.ones([n - 2 for n in moving.grid.shape]), 1)), fixed.grid).data > 0.9
@@ -61,7 +61,7 @@ def align_contrasts(fixed: Volume, moving: Volume, start: np.ndarray) -> np.ndar
     return register_linear(fixed, moving, mask=mask, starts=[start], levels_mm=SEARCH_LEVELS_MM).matrix
 
 
-def align_to_head(reference: Volume, perfusion: Volume, head: Head) -> Alignment:
+def align_to_head(reference: Volume, perfusion: Volume, head: TargetAnatomy) -> Alignment:
     """Register by `reference` (M0 or control), then by `perfusion` (the mean difference), and keep the better.
 
     The headers are only one start among many. The fit is rigid, or with three scalings to the template.
@@ -78,7 +78,7 @@ def align_to_head(reference: Volume, perfusion: Volume, head: Head) -> Alignment
 class _Target:
     """The images of a head that an ASL scan with voxels of `voxel_mm` is compared with."""
 
-    def __init__(self, head: Head, voxel_mm: float) -> None:
+    def __init__(self, head: TargetAnatomy, voxel_mm: float) -> None:
         t1w, gm, wm, csf = (coarsen(image, WORKING_SPACING_MM) for image in (head.t1w, head.gm, head.wm, head.csf))
         inside = gm.data + wm.data + csf.data
         flow = _flattened(gm.with_data(gm.data + WHITE_TO_GREY_FLOW * wm.data), inside > 0.5)
@@ -113,7 +113,7 @@ class _Target:
 
 
 def _flattened(image: Volume, mask: np.ndarray) -> Volume:
-    """`image` without the shading of the coil, the slices' delays or a whole lobe's flow, which would pull the fit."""
+    """Remove broad shading from an image. That of the coil, the slices' delays or a lobe's flow would pull the fit."""
     level = smooth_within(image.with_data(np.abs(image.data)), mask.astype(np.float32), SHADING_MM).data
     return image.with_data(image.data / np.maximum(level, 0.2 * level.max() or 1))
 
@@ -123,7 +123,7 @@ def _centre(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
 
 
 def _correlation(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
-    """Without its sign, so that swapped labels do not also look like a bad fit."""
+    """Return the absolute correlation within a mask, so that swapped labels do not also look like a bad fit."""
     if not mask.any() or not first[mask].std() * second[mask].std():
         return 0.0
     return abs(float(np.corrcoef(first[mask], second[mask])[0, 1]))

@@ -26,7 +26,10 @@ UNSCALED_GE_FLOW = 250.0  # mL/100 g/min in grey matter: above any brain, and be
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`image` is tissue M0, aligned with the series; `uniform` stands in for it where one number is all there is."""
+    """The M0 of a series.
+
+    `image` is tissue M0, aligned with the series; `uniform` stands in for it where one number is all there is.
+    """
 
     image: Volume | None = None
     uniform: float | None = None
@@ -39,7 +42,7 @@ class Calibration:
 
 
 def recovered_share(seconds: np.ndarray | float, tissue_t1: float) -> np.ndarray:
-    """How much of M0 is back after a saturation."""
+    """Return the share of M0 that has recovered this long after a saturation."""
     return np.where(np.asarray(seconds) < FULL_RECOVERY_S, -np.expm1(-np.asarray(seconds) / tissue_t1), 1.0)
 
 
@@ -83,7 +86,10 @@ def calibrate(
 
 
 def _link_to_difference(difference: Volume, m0: Volume) -> np.ndarray:
-    """A difference is a poor target, so the headers stand unless the head has plainly moved."""
+    """Register M0 to a difference image.
+
+    That is a poor target, so the headers stand unless the head has plainly moved.
+    """
     link = align_contrasts(difference, m0, np.eye(4))
     return link if distance_mm(link, np.eye(4), difference.grid.centre) > DIFFERENCE_SHIFT_MM else np.eye(4)
 
@@ -91,7 +97,7 @@ def _link_to_difference(difference: Volume, m0: Volume) -> np.ndarray:
 def _mean_m0(
     source: Volume, volumes: np.ndarray, shares: np.ndarray, slice_axis: int
 ) -> tuple[Volume, dict[int, np.ndarray]]:
-    """The mean of the M0 volumes, and the pose of each relative to that mean."""
+    """Return the mean of the M0 volumes, and the pose of each relative to that mean."""
     region = widened(head_mask(volume_at(source, volumes[0])), source.grid.spacing, HEAD_MARGIN_MM)
     _, poses = align_like(source, volumes, volumes, region, slice_axis)
     stack = moved_back(source, volumes, poses, region)
@@ -99,13 +105,13 @@ def _mean_m0(
 
 
 def usable_m0(m0: Volume, brain: np.ndarray) -> Volume:
-    """`m0` with NaN where it is too small to divide by."""
+    """Return `m0` with NaN where it is too small to divide by."""
     floor = SMALLEST_M0 * np.median(np.nan_to_num(m0.data[brain]))
     return m0.with_data(np.where(m0.data > max(floor, 0), m0.data, np.nan))
 
 
 def smoothed_m0(m0: Volume, brain: np.ndarray) -> np.ndarray:
-    """`m0` smoothed within the brain, so that the dark skull leaves no bright rim of flow. NaN stays NaN.
+    """Smooth `m0` within the brain, so that the dark skull leaves no bright rim of flow. NaN stays NaN.
 
     `brain` is a generous mask; M0 itself shows where within it the brain ends.
     """
@@ -116,7 +122,9 @@ def smoothed_m0(m0: Volume, brain: np.ndarray) -> np.ndarray:
 
 
 def vendor_gain(acquisition: Acquisition, grey_flow: float) -> float | None:
-    """GE's factor on the difference, if the mean `grey_flow` shows plainly that the data still carry it."""
+    """Return GE's factor on the difference, if the mean `grey_flow` shows plainly that the data are
+    still scaled by it.
+    """
     if acquisition.ge_spiral and acquisition.excitations and abs(grey_flow) > UNSCALED_GE_FLOW:
         return GE_GAIN * acquisition.excitations
     return None

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from bids_app.choices import ConstantSet
 from bids_app.perfusion.acquisition import Acquisition
 from bids_app.perfusion.kinetics import KineticModel
 
-ConstantSet = Literal["consensus", "ge"]
-Source = Literal["sidecar", "data", "option", "default"]
+Origin = Literal["sidecar", "data", "option", "default"]
 
 # Alsop 2015, but for CASL, 7 T and the tissue T1, where it gives no value and these are common practice.
 EFFICIENCY = {"PCASL": 0.85, "CASL": 0.68, "PASL": 0.98}
@@ -29,7 +29,7 @@ GE_GAIN = 32.0
 @dataclass(frozen=True)
 class Constant:
     value: float | tuple[float, ...]
-    source: Source
+    source: Origin
     units: str | None = None
 
 
@@ -42,7 +42,7 @@ class Constants:
 
 def choose_constants(acquisition: Acquisition, constant_set: ConstantSet = "consensus") -> Constants:
     """Take what the acquisition states, and the consensus for the rest; or else the values of GE's own maps."""
-    source: Source
+    source: Origin
     if constant_set == "ge":
         source, blood_t1, tissue_t1 = "option", GE_BLOOD_T1_S, GE_TISSUE_T1_S
         efficiency, record = GE_EFFICIENCY, {"LabelingEfficiency": Constant(GE_EFFICIENCY, source)}
@@ -60,14 +60,17 @@ def choose_constants(acquisition: Acquisition, constant_set: ConstantSet = "cons
 
 
 def _relaxation_times(tesla: float) -> tuple[float, float]:
-    """T1 of blood and of grey matter. Away from the usual fields, that of blood is taken to rise in a line."""
+    """Return the T1 of blood and of grey matter.
+
+    Away from the usual fields, that of blood is taken to rise in a line.
+    """
     nearest = min(BLOOD_T1_S, key=lambda nominal: abs(nominal - tesla))
     usual = abs(tesla / nearest - 1) <= NOMINAL_FIELD_TOLERANCE
     return BLOOD_T1_S[nearest] if usual else 1.316 + 0.11 * tesla, GREY_MATTER_T1_S[nearest]
 
 
 def _efficiency(acquisition: Acquisition) -> tuple[float, dict[str, Constant]]:
-    """A stated efficiency is taken to include the loss to background suppression."""
+    """Return the labelling efficiency. A stated one is taken to include the loss to background suppression."""
     if acquisition.efficiency is not None:
         return acquisition.efficiency, {"LabelingEfficiency": Constant(acquisition.efficiency, "sidecar")}
     efficiency, record = EFFICIENCY[acquisition.labeling], {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-FLOW_UNITS = 6000.0  # mL/100 g/min in one mL/g/s
+FLOW_PER_ML_G_S = 6000.0  # mL/100 g/min in one mL/g/s
 EARLIEST_ARRIVAL_S = 0.2
 LATEST_ARRIVAL_S = 2.5  # or the second longest delay, when that is later
 ARRIVAL_STEP_S = 0.01
@@ -41,7 +41,7 @@ def difference_signal(
     else:
         arrived = np.clip(bolus + delay - att, 0, bolus)
         label = t1 * np.exp(-np.maximum(att, delay) / t1) * -np.expm1(-arrived / t1)
-    return 2 * model.efficiency * cbf / (FLOW_UNITS * model.partition) * label
+    return 2 * model.efficiency * cbf / (FLOW_PER_ML_G_S * model.partition) * label
 
 
 def single_delay_flow(signal: ArrayLike, delay: ArrayLike, bolus: ArrayLike, model: KineticModel) -> np.ndarray:

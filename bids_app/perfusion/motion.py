@@ -29,19 +29,22 @@ _RESTLESS_VOLUMES = 20  # enough to tell whether a head keeps still
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """`poses` maps volume numbers, in time order, to matrices from the corrected head to that volume's (world mm)."""
+    """The motion of the head through a series.
+
+    `poses` maps volume numbers, in time order, to matrices from the corrected head to that volume's (world mm).
+    """
 
     poses: dict[int, np.ndarray]
     centre: np.ndarray  # of the head
 
     @property
     def displacement_mm(self) -> np.ndarray:
-        """Of each volume, from the corrected position."""
+        """The distance of each volume from the corrected position."""
         return np.array([distance_mm(pose, np.eye(4), self.centre) for pose in self.poses.values()])
 
     @property
     def framewise_mm(self) -> np.ndarray:
-        """From each volume to the next."""
+        """The distance that the head moved from each volume to the next."""
         return np.array([distance_mm(*pair, self.centre) for pair in pairwise(self.poses.values())])
 
 
@@ -57,7 +60,9 @@ def mean_of(series: Volume, volumes: np.ndarray) -> Volume:
 
 
 def moved_back(series: Volume, volumes: np.ndarray, poses: dict[int, np.ndarray], region: np.ndarray) -> np.ndarray:
-    """These volumes (n, x, y, z), corrected within the mask `region`; NaN where the head had left the field of view."""
+    """Return these volumes (n, x, y, z) realigned within `region`, with NaN where the head had left
+    the field of view.
+    """
     stack = np.empty((len(volumes), *region.shape), np.float32)
     voxels, at = np.argwhere(region).astype(np.float32, order="C"), np.flatnonzero(region)
     for data, index in zip(stack, volumes, strict=True):
@@ -68,7 +73,7 @@ def moved_back(series: Volume, volumes: np.ndarray, poses: dict[int, np.ndarray]
 
 
 def estimate_motion(series: Volume, acquisition: Acquisition) -> Motion:
-    """The pose of each control and label of `series` (x, y, z, time).
+    """Estimate the pose of each control and label of `series` (x, y, z, time).
 
     Differences and flow maps from the scanner are too noisy to align, and get no pose.
     """
@@ -94,7 +99,7 @@ def estimate_motion(series: Volume, acquisition: Acquisition) -> Motion:
 def align_like(
     series: Volume, volumes: np.ndarray, candidates: np.ndarray, region: np.ndarray, slice_axis: int
 ) -> tuple[Volume, dict[int, np.ndarray]]:
-    """The most typical of `candidates`, and the pose of each of `volumes` relative to it."""
+    """Return the most typical of `candidates`, and the pose of each of `volumes` relative to it."""
     voxels = np.argwhere(region)
     some = tuple(voxels[:: 1 + len(voxels) // _MEDOID_VOXELS].T)
     samples = np.array([series.data[..., index][some] for index in candidates])
@@ -116,7 +121,7 @@ def _label_strength(series: Volume, timing: Timing, head: np.ndarray) -> float:
 def _without_label_shift(
     poses: dict[int, np.ndarray], timing: Timing, strength: float, centre: np.ndarray
 ) -> dict[int, np.ndarray]:
-    """The labels' poses less their steady offset from the controls on either side.
+    """Return the labels' poses less their steady offset from the controls on either side.
 
     In a restless head the offset is mostly chance, and real; so it is shrunk to what a label this strong could fake.
     """
@@ -139,10 +144,11 @@ def _neighbours(volumes: np.ndarray, placed: dict[int, np.ndarray]) -> list[tupl
 def link_contrasts(
     anchor: Volume, reference: Volume, placed: dict[int, np.ndarray], own: dict[int, np.ndarray], centre: np.ndarray
 ) -> np.ndarray:
-    """The pose of `reference`, whose contrast is not the `anchor`'s. `own` holds poses relative to `reference`.
+    """Estimate the pose of `reference`, whose contrast is not the `anchor`'s.
 
-    A head is seldom far from where it was a volume ago, and no contrast can bias that. Mutual information decides
-    where there are too few such neighbours, unless it finds no more than a change of contrast could fake.
+    `own` holds poses relative to `reference`. A head is seldom far from where it was a volume ago, and no contrast can
+    bias that. Mutual information decides where there are too few such neighbours, unless it finds no more than a change
+    of contrast could fake.
     """
     links = np.array(
         [
@@ -162,6 +168,6 @@ def link_contrasts(
 
 
 def _about_median(poses: dict[int, np.ndarray], centre: np.ndarray) -> dict[int, np.ndarray]:
-    """Correcting to the head's median position moves the fewest voxels out of their slices."""
+    """Express poses relative to the head's median position, which moves the fewest voxels out of their slices."""
     median = pose_from(np.median([parameters_of(pose, centre) for pose in poses.values()], axis=0), centre)
     return {index: pose @ np.linalg.inv(median) for index, pose in poses.items()}

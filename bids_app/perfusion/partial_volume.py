@@ -28,7 +28,7 @@ BLUR_GAIN = 0.005  # the share of the misfit that one more step of blur must rem
 
 
 def average_over_voxels(maps: Volume, grid: Grid, to_maps: np.ndarray) -> Volume:
-    """The mean of `maps` (x, y, z, channel) over each voxel of `grid`. `to_maps` takes its points to theirs."""
+    """Return the mean of `maps` (x, y, z, channel) over each voxel of `grid`. `to_maps` takes its points to theirs."""
     counts = np.ceil(grid.spacing / max(SAMPLE_SPACING_MM, maps.grid.spacing.min() / 2)).astype(int)
     offsets = list(itertools.product(*((np.arange(count) + 0.5) / count - 0.5 for count in counts)))
     total = np.zeros(grid.shape + maps.data.shape[3:], np.float32)
@@ -42,12 +42,13 @@ def blur(fractions: Volume, fwhm_mm: np.ndarray) -> Volume:
 
 
 def stated_blur(resolution_mm: tuple[float, ...] | None, grid: Grid) -> np.ndarray:
-    """The full width at half maximum (3,), in mm, that takes voxels of this grid to the acquired resolution."""
+    """Return the full width at half maximum (3,), in mm, that takes voxels of this grid to the acquired resolution."""
     return np.sqrt(np.maximum(np.square(resolution_mm or 0.0) - grid.spacing**2, 0))
 
 
 def measure_blur(flow: np.ndarray, fractions: Volume, least_mm: np.ndarray, slice_axis: int) -> np.ndarray:
-    """The blur (3,), `least_mm` or more, with which the tissue maps best explain `flow`, which is NaN where unknown.
+    """Estimate the blur (3,), `least_mm` or more, with which the tissue maps best explain `flow`, which is NaN where
+    unknown.
 
     Sidecars often state the reconstructed voxel as the acquired one, and never state the blur of a long echo train.
     """
@@ -67,7 +68,7 @@ def measure_blur(flow: np.ndarray, fractions: Volume, least_mm: np.ndarray, slic
 
 
 def _misfit(flow: np.ndarray, tissue: np.ndarray, radius: np.ndarray) -> float:
-    """What local regressions on the two tissues leave of the mean square of `flow`."""
+    """Return the residual sum of squares of local regressions of `flow` on the two tissues."""
     known = np.isfinite(flow)
     grey, white, y = tissue[..., 0] * known, tissue[..., 1] * known, np.where(known, flow, 0)
     products = np.stack([grey * grey, grey * white, white * white, grey * y, white * y, y * y], axis=-1)
@@ -77,7 +78,7 @@ def _misfit(flow: np.ndarray, tissue: np.ndarray, radius: np.ndarray) -> float:
 
 
 def tissue_flows(flow: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-    """The flow of pure grey and of pure white matter, (x, y, z, 2). CSF has none.
+    """Estimate the flow of pure grey and of pure white matter, (x, y, z, 2). CSF has none.
 
     NaN where the voxel has no flow or too little of the tissue, or its neighbours cannot tell the tissues apart.
     """
@@ -92,7 +93,7 @@ def tissue_flows(flow: np.ndarray, fractions: np.ndarray) -> np.ndarray:
 
 
 def tissue_m0(m0: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-    """The M0 of pure grey and of pure white matter, (x, y, z, 2), from the unsmoothed `m0`. NaN where unknown.
+    """Estimate the M0 of pure grey and of pure white matter, (x, y, z, 2), from the unsmoothed `m0`. NaN where unknown.
 
     Three tissues are hard to tell apart in 27 voxels, so each is drawn towards their common M0, and the more so the
     worse the regression fits.
@@ -119,7 +120,9 @@ def tissue_m0(m0: np.ndarray, fractions: np.ndarray) -> np.ndarray:
 def _normal_equations(
     image: np.ndarray, fractions: np.ndarray, used: np.ndarray, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """X'X (n, tissues, tissues), X'y (n, tissues) and y'y (n,) over the `used` neighbours of each `wanted` voxel."""
+    """Return X'X (n, tissues, tissues), X'y (n, tissues) and y'y (n,) over the `used` neighbours of each `wanted`
+    voxel.
+    """
     columns = np.where(used[..., None], np.concatenate([fractions, image[..., None]], axis=-1), 0).astype(np.float32)
     columns = np.pad(columns, [(1, 1)] * 3 + [(0, 0)])  # beyond the edge there are no neighbours
     products = columns[..., None] * columns[..., None, :]

@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from bids_app.choices import ConstantSet
 from bids_app.errors import DataError
 from bids_app.imaging.jit import serial_blas
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion import partial_volume
 from bids_app.perfusion.acquisition import Acquisition
-from bids_app.perfusion.alignment import Head, align_to_head
+from bids_app.perfusion.alignment import TargetAnatomy, align_to_head
 from bids_app.perfusion.calibration import calibrate
-from bids_app.perfusion.constants import ConstantSet, choose_constants
+from bids_app.perfusion.constants import choose_constants
 from bids_app.perfusion.maps import map_flow
 from bids_app.perfusion.masks import head_mask, mostly
-from bids_app.perfusion.metrics import fit_metrics, flow_metrics, series_metrics, signal_to_noise
 from bids_app.perfusion.motion import estimate_motion, mean_of
-from bids_app.perfusion.quality import judge
+from bids_app.perfusion.quality import fit_metrics, flow_metrics, judge, series_metrics, signal_to_noise
 from bids_app.perfusion.result import Perfusion
 from bids_app.perfusion.subtraction import subtract
 
@@ -25,7 +25,7 @@ LEAST_HEAD_ML = 50.0
 def measure_perfusion(
     series: Volume,
     acquisition: Acquisition,
-    head: Head,
+    head: TargetAnatomy,
     separate_m0: Volume | None = None,
     constant_set: ConstantSet = "consensus",
     m0_scale: float | None = None,

@@ -21,7 +21,7 @@ _PROBE_VOXELS = 0.25  # for numerical derivatives
 
 
 def pose_from(parameters: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """The pose of three shifts (mm) and three small turns (radians) about `centre`, by Cayley's formula."""
+    """Return the pose of three shifts (mm) and three small turns (radians) about `centre`, by Cayley's formula."""
     half_turn = np.cross(np.eye(3), parameters[3:] / 2)
     pose = scaling(1.0, centre + parameters[:3])
     pose[:3, :3] = np.linalg.solve(np.eye(3) - half_turn, np.eye(3) + half_turn)
@@ -29,13 +29,13 @@ def pose_from(parameters: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 
 def parameters_of(pose: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """The inverse of `pose_from`."""
+    """Return the three shifts and three turns of a pose, as `pose_from` takes them."""
     turn = (pose[:3, :3] - pose[:3, :3].T) * 2 / (1 + np.trace(pose[:3, :3]))
     return np.array([*(apply_matrix(pose, centre) - centre), turn[2, 1], turn[0, 2], turn[1, 0]])
 
 
 def distance_mm(first: np.ndarray, second: np.ndarray, centre: np.ndarray) -> float:
-    """How far apart two poses put the surface of a head around `centre`: the root mean square, in mm."""
+    """Return the root mean square distance, in mm, between the surfaces of a head around `centre` in two poses."""
     change = first - second
     return float(
         np.sqrt(np.sum(apply_matrix(change, centre) ** 2) + np.sum(change[:3, :3] ** 2) * HEAD_RADIUS_MM**2 / 3)
@@ -43,7 +43,7 @@ def distance_mm(first: np.ndarray, second: np.ndarray, centre: np.ndarray) -> fl
 
 
 class Realigner:
-    """Finds the pose of volumes that look like `reference`, whose head lies within the mask `region`.
+    """A rigid registration to `reference`, for volumes of the same contrast. Its head lies within the mask `region`.
 
     Each slice may be brighter or darker by its own factor, as background suppression and the slab's profile make it.
     """
@@ -61,7 +61,9 @@ class Realigner:
         self._solver = np.linalg.pinv(np.column_stack([self._without_gains(slope) for slope in slopes.T]))
 
     def __call__(self, volume: Volume, start: np.ndarray) -> np.ndarray:
-        """The pose of `volume`, searched from `start`, which is also the answer for a volume that shows no head."""
+        """Return the pose of `volume`, searched from `start`, which is also the answer for a volume
+        that shows no head.
+        """
         spline, pose = self._smoothed(volume), start
         for _ in range(MOST_STEPS):
             values = spline(self._voxels, self._to_voxels @ pose @ self._affine)
@@ -79,7 +81,7 @@ class Realigner:
         return pose
 
     def _without_gains(self, values: np.ndarray, seen: np.ndarray | bool = True) -> np.ndarray:
-        """What is left of `values` after the best multiple of the reference is taken from each slice."""
+        """Subtract from each slice of `values` its best multiple of the reference."""
         reference = self._values * seen
         energy = np.maximum(np.bincount(self._slices, reference**2), np.finfo(float).tiny)
         return values - reference * (np.bincount(self._slices, reference * values) / energy)[self._slices]
@@ -90,7 +92,7 @@ class Realigner:
 
 
 def _without_end_slices(region: np.ndarray, slice_axis: int) -> np.ndarray:
-    """Tissue enters and leaves through the first and last slices, so they do not move rigidly."""
+    """Drop a mask's first and last slices, through which tissue enters and leaves, so that they do not move rigidly."""
     inner = region.copy()
     np.moveaxis(inner, slice_axis, 0)[[0, -1]] = False
     return inner if inner.any() else region

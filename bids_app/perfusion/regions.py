@@ -1,4 +1,4 @@
-"""Flow carried from the ASL grid to other spaces, and averaged over regions. What was not measured stays NaN."""
+"""Flow warped from the ASL grid to other spaces, and averaged over regions. What was not measured stays NaN."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,8 +33,8 @@ class RegionalFlow:
     coverage: float = np.nan  # the share of the region's tissue that has a flow
 
 
-def carry(flow: Volume, grid: Grid, to_asl: Transform) -> Volume:
-    """`flow` on `grid`, whose points `to_asl` maps. Missing voxels neither spread nor count as zero."""
+def warp_flow(flow: Volume, grid: Grid, to_asl: Transform) -> Volume:
+    """Warp `flow` onto `grid`, whose points `to_asl` maps. Missing voxels neither spread nor count as zero."""
     return Volume(_known_values(resample(flow.with_data(_with_weights(flow.data)), grid, to_asl).data), grid.affine)
 
 
@@ -59,7 +59,7 @@ class RegionalFlows:
         self._all_grey = self._samples["GM"].terms.sum(axis=1, dtype=float)
 
     def of_structures(self, labels: Volume) -> dict[str, RegionalFlow]:
-        """Total grey and white matter, then each built-in region that holds tissue."""
+        """Return the flow of all grey and all white matter, and then of each built-in region that holds tissue."""
         grey, white = set(labels_of("cortex", "deep_grey", "cerebellar_grey")), set(labels_of("white"))
         sums = {tissue: samples.by_label(labels) for tissue, samples in self._samples.items()}
         rows = self._totals()
@@ -70,7 +70,9 @@ class RegionalFlows:
         return rows
 
     def of_atlas(self, labels: Volume, regions: Mapping[str, Sequence[int]]) -> dict[str, RegionalFlow]:
-        """Total grey and white matter, then each of `regions`, which may lie on any grid in the T1w's space."""
+        """Return the flow of all grey and all white matter, and then of each of `regions`, on any grid in the T1w's
+        space.
+        """
         sums = {tissue: samples.by_label(labels) for tissue, samples in self._samples.items()}
         numbers, counts = np.unique(labels.data, return_counts=True)
         sizes_ml = dict(zip(numbers.tolist(), counts * labels.grid.voxel_ml, strict=True))
@@ -98,7 +100,10 @@ class RegionalFlows:
 
 
 class _TissueSamples:
-    """`terms` is (5, voxels): mL of tissue; mL with a flow; their product; and the last two for corrected flow."""
+    """The sums that regional means need, at each voxel of one tissue.
+
+    `terms` is (5, voxels): mL of tissue; mL with a flow; their product; and the last two for corrected flow.
+    """
 
     def __init__(self, tissue: Volume, cbf: Volume, corrected: Volume, to_asl: np.ndarray) -> None:
         present = tissue.data > 0.05  # less adds nothing to a mean
@@ -125,7 +130,7 @@ def _sum_over(sums: dict[int, np.ndarray], members: Sequence[int]) -> np.ndarray
 
 
 def _means(sums: np.ndarray) -> tuple[float, float, float]:
-    """Coverage, flow and corrected flow from the sums of `_TissueSamples.terms`."""
+    """Return coverage, flow and corrected flow from the sums of `_TissueSamples.terms`."""
     tissue, covered, flow, corrected, corrected_flow = sums.tolist()
     coverage = covered / tissue if tissue else np.nan
     if not coverage >= LEAST_COVERAGE:

@@ -14,9 +14,10 @@ from bids_app.perfusion.motion import Motion
 
 @dataclass(frozen=True, eq=False)
 class Perfusion:
-    """Every image is float32 on the series' own grid, with NaN for what was not measured.
+    """The maps of one ASL scan.
 
-    Flows are in mL/100 g/min if `absolute`. Otherwise there was no M0, and they are relative: grey matter averages 1.
+    Every image is float32 on the series' own grid, with NaN for what was not measured. Flows are in mL/100 g/min if
+    `absolute`. Otherwise there was no M0, and they are relative: grey matter averages 1.
     """
 
     cbf: Volume  # before partial volume correction

@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 
 from bids_app.imaging.filters import convolve
-from bids_app.imaging.interpolation import BLOCK, HALF, NEXT, ONE, ZERO, is_inside
+from bids_app.imaging.interpolation import BLOCK, HALF, NEXT, ONE, ZERO, bracket, is_inside
 from bids_app.imaging.jit import inline, parallel_kernel
 from bids_app.imaging.transform import product
 
@@ -19,10 +19,8 @@ _PREFILTER = np.sqrt(3) * (np.sqrt(3) - 2) ** np.arange(11)  # the spline's inve
 
 @inline
 def _taps(position: float, size: int, out: np.ndarray, axis: int, n: int) -> np.int32:
-    """The first of four padded voxels around a position; their weights go to `out[axis, :, n]`."""
-    held = min(max(ZERO, np.float32(position)), np.float32(size - 1))
-    low = np.int32(held)
-    t = held - np.float32(low)
+    """Return the first of four padded voxels around a position; their weights go to `out[axis, :, n]`."""
+    low, t = bracket(position, size)
     first, last = (ONE - t) * (ONE - t) * (ONE - t) * _SIXTH, t * t * t * _SIXTH
     second = np.float32(2 / 3) - t * t * (ONE - HALF * t)
     third = ONE - first - second - last
@@ -60,7 +58,9 @@ class Spline:
         self._knots = convolve(padded, [_PREFILTER] * 3) if exact else padded
 
     def __call__(self, voxels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-        """Values at `matrix @ voxels` (n, 3), both in voxel indices; NaN more than half a voxel outside."""
+        """Return the values at `matrix @ voxels` (n, 3), both in voxel indices, or NaN more than
+        half a voxel outside.
+        """
         values = np.empty(len(voxels), np.float32)
         _sample(self._knots, np.ascontiguousarray(voxels, np.float32), matrix.astype(np.float32), values)
         return values

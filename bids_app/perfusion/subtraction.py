@@ -19,7 +19,10 @@ MEAN_CHANGE = 0.5  # differs by this share of the signal, has lost its label or 
 
 @dataclass(frozen=True, eq=False)
 class Differences:
-    """All on the series' grid, in its units; NaN where the head had left the field of view in every pair."""
+    """The mean differences, on the series' grid and in its units.
+
+    NaN is where the head left the field of view throughout.
+    """
 
     means: np.ndarray  # (x, y, z, timing)
     repeats: np.ndarray  # (timing,) pairs in each mean
@@ -52,14 +55,16 @@ def subtract(series: Volume, acquisition: Acquisition, motion: Motion) -> Differ
 
 
 def known_mean(stack: np.ndarray) -> np.ndarray:
-    """The mean along the first axis of what is not NaN; NaN where nothing is."""
+    """Return the mean along the first axis of what is not NaN; NaN where nothing is."""
     known = np.isfinite(stack)
     with np.errstate(invalid="ignore"):
         return (stack.sum(axis=0, where=known) / known.sum(axis=0)).astype(np.float32)
 
 
 def outlying(pairs: np.ndarray) -> np.ndarray:
-    """Which differences (pairs, voxels) are far noisier, brighter or darker than the rest. Never half or more."""
+    """Mark the differences (pairs, voxels) that are far noisier, brighter or darker than the rest, but never half or
+    more.
+    """
     pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
     count = len(pairs)
     if count < FEWEST_PAIRS_TO_JUDGE or not pairs.size:

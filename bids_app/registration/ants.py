@@ -16,7 +16,7 @@ from bids_app.registration.diffeomorphic import Level
 def register_syn(
     fixed: Volume, moving: Volume, start: Transform, domain: Grid, levels: Sequence[Level], weight: Volume | None = None
 ) -> Transform:
-    """SyN with ANTsPy's defaults, which take the place of `levels` and `weight`.
+    """Register by SyN with ANTsPy's defaults, which take the place of `levels` and `weight`.
 
     ITK refuses a sheared grid, so both images go to it on the voxels of `domain`, taken as 1 mm cubes.
     """

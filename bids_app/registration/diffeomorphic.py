@@ -28,9 +28,9 @@ LEAST_JACOBIAN, UNFOLDING_PASSES = 0.002, 5
 VALUE, WEIGHT, PER_WEIGHT, MEAN, VARIANCE = range(5)  # the channels of what is known of the fixed image at each voxel
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Level:
-    """One resolution. Lengths other than `spacing_mm` are in its voxels."""
+    """The settings of one resolution of a registration. Lengths other than `spacing_mm` are in its voxels."""
 
     spacing_mm: float
     iterations: int
@@ -51,7 +51,7 @@ def _warp(
     warped: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out` gets three channels, each times the weight: `warped`, its square and its product with the fixed image."""
+    """Warp the moving image. `out` gets it, its square and its product with the fixed image, each times the weight."""
     for i in prange(warped.shape[0]):
         row = np.empty((4, warped.shape[2]), np.float32)
         for j in range(warped.shape[1]):
@@ -95,7 +95,7 @@ def _correlation_gradient(
 def _compose_step(
     gradient: np.ndarray, moments: np.ndarray, rates: np.ndarray, field: np.ndarray, spans: np.ndarray, out: np.ndarray
 ) -> None:
-    """`moments` holds each voxel's running mean gradient (three channels) and mean square.
+    """Compose one step onto the field. `moments` holds each voxel's running mean gradient and mean square.
 
     A step is under a voxel long, so the field at its end follows from the field's slopes.
     """
@@ -125,7 +125,7 @@ def _compose_step(
 
 
 def _spans(active: np.ndarray) -> np.ndarray:
-    """(x, y, 2): where each row's first active voxel lies, and where its last one ends."""
+    """Return (x, y, 2): where each row's first active voxel lies, and where its last one ends."""
     ends = np.stack([active.argmax(axis=2), active.shape[2] - active[..., ::-1].argmax(axis=2)], axis=-1)
     return (ends * active.any(axis=2, keepdims=True)).astype(np.uint64)
 

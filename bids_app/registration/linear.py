@@ -26,7 +26,7 @@ FINALISTS = 3  # starts that go on to the second level
 
 
 def _generators() -> np.ndarray:
-    """(12, 4, 4): the derivatives of a matrix by its translations, rotations, scalings and shears."""
+    """Return the derivatives (12, 4, 4) of a matrix by its translations, rotations, scalings and shears."""
     generators = np.zeros((4, 3, 4, 4))
     for a, b, c in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         generators[0, a, a, 3] = HEAD_RADIUS_MM
@@ -43,7 +43,7 @@ GENERATORS = _generators()
 def _joint_histogram(
     image: np.ndarray, points: np.ndarray, bins: np.ndarray, matrix: np.ndarray, sampled: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each moving value is spread over three bins by a quadratic B-spline, which makes the histogram smooth.
+    """Fill a joint histogram. A quadratic B-spline spreads each moving value over three bins, which makes it smooth.
 
     `sampled` gets that value and its slopes. Beyond the image lies background.
     """
@@ -79,7 +79,7 @@ def _matrix_gradient(
 
 
 def _to_bins(values: np.ndarray) -> np.ndarray:
-    """Intensities on the scale 0 to `BINS`, with the extremes held at its ends."""
+    """Scale intensities from 0 to `BINS`, with the extremes held at the ends."""
     some = values.ravel()[:: values.size // 100_000 + 1]
     low = np.percentile(some, 0.5)
     high = np.percentile(some[some > low], 99.5) if (some > low).any() else low + 1
@@ -93,7 +93,7 @@ class LinearFit:
 
 
 @dataclass(frozen=True, eq=False)
-class _Level:
+class _SampledPair:
     """Sample points of the fixed image, in mm from `centre`, with their bins; and the moving image in bins."""
 
     points: np.ndarray
@@ -102,7 +102,9 @@ class _Level:
     moving: Volume
 
     def similarity(self, to_voxels: np.ndarray) -> tuple[float, np.ndarray]:
-        """Normalised mutual information and its derivative (4, 4) by the matrix from `points` to moving voxels."""
+        """Return normalised mutual information, and its derivative (4, 4) by the matrix from
+        `points` to moving voxels.
+        """
         sampled, counts = np.empty((len(self.points), 4), np.float32), np.zeros((BLOCKS, BINS, BINS + 2))
         _joint_histogram(self.moving.data, self.points, self.bins, to_voxels.astype(np.float32), sampled, counts)
         joint = counts.sum(axis=0) / len(self.points) + 1e-12
@@ -133,7 +135,7 @@ class _Level:
         return LinearFit(start @ change, -float(best.fun))
 
 
-def _level(fixed: Volume, moving: Volume, candidates: np.ndarray, spacing_mm: float, samples: int) -> _Level:
+def _level(fixed: Volume, moving: Volume, candidates: np.ndarray, spacing_mm: float, samples: int) -> _SampledPair:
     generator = np.random.default_rng(0)
     chosen = np.sort(generator.choice(candidates, samples, replace=samples > len(candidates)))
     # Points off the lattice keep interpolation from favouring poses in which the two grids line up.
@@ -143,13 +145,15 @@ def _level(fixed: Volume, moving: Volume, candidates: np.ndarray, spacing_mm: fl
     centre = points.mean(axis=0)
     coarse = blur_to(coarsen(moving, spacing_mm / 2), spacing_mm)
     binned = coarse.with_data(_to_bins(as_channels(coarse.data)[..., 0]))
-    return _Level((points - centre).astype(np.float32), centre, bins, binned)
+    return _SampledPair((points - centre).astype(np.float32), centre, bins, binned)
 
 
 def pose_starts(
     fixed_centre: np.ndarray, moving_centres: Iterable[np.ndarray], degrees: float = 0.0
 ) -> list[np.ndarray]:
-    """Matrices that put `fixed_centre` on each of `moving_centres`, upright and turned both ways about each axis."""
+    """Return matrices that put `fixed_centre` on each of `moving_centres`, upright and turned both ways about each
+    axis.
+    """
     angles = np.radians(degrees) * HEAD_RADIUS_MM * np.array([-1, 1] if degrees else [])
     turns = [np.eye(4), *(expm(angle * generator) for generator in GENERATORS[3:6] for angle in angles)]
     return [scaling(1.0, centre) @ turn @ scaling(1.0, -fixed_centre) for centre in moving_centres for turn in turns]

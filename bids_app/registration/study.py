@@ -27,14 +27,16 @@ class StudyTemplate:
     to_template: Transform
 
     def to_scan(self, brain: Volume, template_to_scan: Transform) -> Transform:
-        """Points of the study's space to those of a scan, given its `brain` with zeros around it."""
+        """Register the study template to a scan, given its `brain` with zeros around it, and return
+        the map of points.
+        """
         grid = self.brain.grid
         start = self.to_template.followed_by(template_to_scan, grid)
         return register_diffeomorphic(self.brain, brain, start, grid, REFINEMENT)
 
 
 def pose(template_to_scan: Transform, grid: Grid) -> np.ndarray:
-    """The transform's shift and rotation about the centre of `grid`, as a 4 x 4 matrix."""
+    """Return the transform's shift and rotation about the centre of `grid`, as a 4 x 4 matrix."""
     left, _, right = np.linalg.svd(template_to_scan.matrix[:3, :3])
     matrix = np.eye(4)
     matrix[:3, :3] = left @ right
@@ -43,13 +45,13 @@ def pose(template_to_scan: Transform, grid: Grid) -> np.ndarray:
 
 
 def without_pose(template_to_scan: Transform, grid: Grid) -> Transform:
-    """The transform less its `pose`: how a head lay is not its shape."""
+    """Remove the rigid `pose` from a transform, since how a head lay is not its shape."""
     upright = template_to_scan.then(np.linalg.inv(pose(template_to_scan, grid)))
     return Transform().followed_by(upright, grid.with_spacing(FIELD_SPACING_MM))
 
 
 def study_to_template(shapes: Iterable[Transform], grid: Grid) -> Transform:
-    """The inverse, on `grid`, of the mean of transforms from `without_pose`. They are held one at a time."""
+    """Return the inverse, on `grid`, of the mean of transforms from `without_pose`. They are held one at a time."""
     field = grid.with_spacing(FIELD_SPACING_MM)
     matrix, vectors, count = np.zeros((4, 4)), np.zeros((*field.shape, 3)), 0
     for shape in shapes:
@@ -60,6 +62,6 @@ def study_to_template(shapes: Iterable[Transform], grid: Grid) -> Transform:
 
 
 def brain_in_study(brain: Volume, template_to_scan: Transform, to_template: Transform, grid: Grid) -> np.ndarray:
-    """One person's share of the mean image: on `grid`, with a mean of 1 within the brain."""
+    """Warp one person's brain into the study's space on `grid`, scaled to a mean of 1."""
     warped = resample(blur_to(brain, grid.spacing.min()), grid, to_template.followed_by(template_to_scan, grid)).data
     return warped / warped[warped > 0].mean()

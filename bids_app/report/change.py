@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
 
-from bids_app.report.scan_result import Pair, ScanResult, pairs
+from bids_app.derivatives.protocols import differences
+from bids_app.modalities import comparable
+from bids_app.report.scan_result import Readings, ScanResult, pairs
 
-# The mean absolute difference in a main structure's volume between two scans of one person: see docs/validation.md.
-RESCAN_ERROR_PERCENT = 2.0
 SHORTEST_YEARS = 0.25  # over less, a yearly rate is only magnified error
 
 
@@ -15,53 +15,43 @@ SHORTEST_YEARS = 0.25  # over less, a yearly rate is only magnified error
 class Step:
     """One scan's measures, and their change in percent since the scan `before`: for each year, if `years` is known."""
 
-    scan: ScanResult
+    readings: Readings
     amounts: list[float]
     before: ScanResult | None = None
     changes: Sequence[float] = ()
     years: float | None = None
 
     @property
-    def error(self) -> float:
-        """The change that scanning twice alone would show, in the same unit."""
-        return RESCAN_ERROR_PERCENT / (self.years or 1)
+    def differences(self) -> list[str]:
+        """The fields of the acquisition that are not as they were before."""
+        return list(differences(self.before.record, self.readings.scan.record)) if self.before else []
 
 
-def follow(scans: Sequence[ScanResult], measures: Sequence[str]) -> list[Step]:
-    """`scans` are usable, of one kind, and in order of time.
+def follow(series: Sequence[Readings], regions: Sequence[str]) -> list[Step]:
+    """Compare each scan of a `series`, which is in order of time, with the latest earlier session that is comparable.
 
-    A scan is compared with the latest earlier session that was acquired and processed as it was, or else with a run of
-    its own session. One with no such scan has no change, since another protocol alone moves every measure.
+    If there is none, it is compared with a run of its own session, or else with nothing.
     """
     steps = []
-    for index, scan in enumerate(scans):
-        amounts = _amounts(scan, measures)
-        alike = [other for other in scans[:index] if _protocol(other) == _protocol(scan)]
-        earlier = [other for other in alike if other.record.session != scan.record.session] or alike
+    for index, now in enumerate(series):
+        amounts, record = _amounts(now, regions), now.scan.record
+        alike = [one for one in series[:index] if one.column == now.column and comparable(one.scan.record, record)]
+        earlier = [one for one in alike if one.scan.record.session != record.session] or alike
         if not earlier:
-            steps.append(Step(scan, amounts))
+            steps.append(Step(now, amounts))
             continue
-        before = next(other for other in earlier if other.record.session == earlier[-1].record.session)
-        years = scan.years - before.years if scan.years - before.years >= SHORTEST_YEARS else None
-        both = zip(amounts, _amounts(before, measures), strict=True)
-        changes = [100 * (now / then - 1) / (years or 1) if then > 0 else nan for now, then in both]
-        steps.append(Step(scan, amounts, before, changes, years))
+        before = next(one for one in earlier if one.scan.record.session == earlier[-1].scan.record.session)
+        years = elapsed if (elapsed := now.scan.years - before.scan.years) >= SHORTEST_YEARS else None
+        both = zip(amounts, _amounts(before, regions), strict=True)
+        changes = [100 * (later / then - 1) / (years or 1) if then > 0 else nan for later, then in both]
+        steps.append(Step(now, amounts, before.scan, changes, years))
     return steps
 
 
-def _amounts(scan: ScanResult, measures: Sequence[str]) -> list[float]:
-    """A structure that has only sides is their sum or, for flow, their mean."""
-
-    def joined(pair: Pair) -> float:
-        return (pair.left.amount + pair.right.amount) / (1 if scan.is_t1w else 2)
-
-    values = scan.values
-    return [values[name].amount if name in values else joined(pairs(values, (name,))[0]) for name in measures]
-
-
-def _protocol(scan: ScanResult) -> tuple[object, ...]:
-    qc, acquisition = scan.record.qc, scan.record.qc.get("Acquisition", {})
-    decisive = ("MagneticFieldStrength", "ArterialSpinLabelingType", "MRAcquisitionType", "PostLabelingDelay")
-    voxel_mm = sorted(round(edge, 1) for edge in acquisition.get("VoxelSize", ()))
-    made = (qc.get(key) for key in ("SkullStripped", "AbsoluteFlow", "TissueMaps"))
-    return (scan.record.method, voxel_mm, *made, *(acquisition.get(key) for key in decisive))
+def _amounts(readings: Readings, regions: Sequence[str]) -> list[float]:
+    """Return each region's value. The two sides of one that has no row of its own are added or averaged."""
+    values, divisor = readings.values, 1 if readings.quantity.sides == "add" else 2
+    return [
+        values[pair.name].amount if pair.name in values else (pair.left.amount + pair.right.amount) / divisor
+        for pair in pairs(values, tuple(regions))
+    ]

@@ -2,37 +2,48 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 
-from bids_app.cohort.classification.results import Classification
+from bids_app.classification.results import Classification
+from bids_app.classification.section.group import contrast_sections
 from bids_app.cohort.cohort import Cohort
-from bids_app.dataset.records import Record
-from bids_app.report.contrast_section import contrast_sections
-from bids_app.report.demographics import Demographics
-from bids_app.report.methods import Paragraphs, references
-from bids_app.report.norm_section import NormSection, Scored
-from bids_app.report.outliers import OUTLYING, QualityTable
-from bids_app.report.page import Chart, render
+from bids_app.cohort.section.demographics import Demographics
+from bids_app.cohort.section.outliers import OUTLYING, QualityTable
+from bids_app.derivatives.records import find_records
+from bids_app.figures.finished import Chart
+from bids_app.io.files import remove_folder, write_bytes, write_text
+from bids_app.modalities import MODALITIES
+from bids_app.norms.scored import SourceNorms
+from bids_app.norms.section.group import NormSection
+from bids_app.report.citation import Paragraphs, imaging_methods, references, used_records
+from bids_app.report.page import render
 
 MOST_ROWS = 2500  # of one table, which keeps the page small; the TSV files have them all
 MOST_TESTS = 400
 
 
-def group_page(
+def write_group_report(
+    output_dir: Path,
     cohort: Cohort,
-    norms: Mapping[str, Scored],
+    norms: Mapping[str, SourceNorms],
     classification: Classification,
     *,
-    records: Sequence[Record],
-    linked: Collection[str],
-    methods: Paragraphs,
-    problems: Sequence[str],
-) -> tuple[str, dict[str, bytes]]:
-    """The page, and its figures by file name. `linked` are the people, such as `sub-01`, who have a report."""
+    group_methods: Paragraphs,
+    sessions: Collection[str] = (),
+    problems: Sequence[str] = (),
+) -> None:
+    """Write the page and its figures. `sessions` are the selected labels, and `problems` tell of steps that failed."""
+    people = {*cohort.people.tolist(), *(item.participant for item in cohort.excluded)}
+    records = [
+        record
+        for record in find_records(output_dir)
+        if f"sub-{record.participant}" in people and (not sessions or record.session in sessions)
+    ]
+    methods = imaging_methods(used_records(records, cohort)) | dict(group_methods)
     sources = [NormSection.of(source, cohort, scored) for source, scored in norms.items()]
     contrasts = contrast_sections(classification, cohort.groups)
     files = _file_names(chart for sections in (sources, contrasts) for section in sections for chart in section.charts)
-    kinds = {"T1w": "anat", "ASL": "perf"}
-    scans = {title: [record for record in records if record.datatype == kind] for title, kind in kinds.items()}
+    scans = {one.title: [record for record in records if record.suffix == one.suffix] for one in MODALITIES}
     page = render(
         "group.html",
         title="Group report",
@@ -40,7 +51,7 @@ def group_page(
         demographics=Demographics(cohort),
         quality={title: QualityTable.of(own) for title, own in scans.items() if own},
         outlying=OUTLYING,
-        linked=linked,
+        linked={path.stem for path in output_dir.glob("sub-*.html")},
         sources=sources,
         contrasts=contrasts,
         classification=classification,
@@ -51,11 +62,14 @@ def group_page(
         most_rows=MOST_ROWS,
         most_tests=MOST_TESTS,
     )
-    return page, {name: chart.content for chart, name in files.items()}
+    remove_folder(output_dir / "group" / "figures")
+    for chart, name in files.items():
+        write_bytes(output_dir / "group" / "figures" / name, chart.content)
+    write_text(output_dir / "group.html", page)
 
 
 def _file_names(charts: Iterable[Chart]) -> dict[Chart, str]:
-    """Groups whose names differ only in case or in punctuation still get a file each."""
+    """Name each chart's file. Groups whose names differ only in case or in punctuation still get a file each."""
     seen: Counter[str] = Counter()
     names = {}
     for chart in charts:

@@ -3,31 +3,20 @@
 import base64
 import hashlib
 import math
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from bids_app import __version__
-from bids_app.report import names
+from bids_app.classification.section import words as classifier_words
+from bids_app.figures import words
 
 PAGES = Path(__file__).parent / "pages"
 MISSING = "n/a"
 MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpeg": "image/jpeg"}
-
-
-@dataclass(frozen=True, eq=False)
-class Chart:
-    """A finished figure. `name` is the stem of its file, and holds only letters, digits, `-` and `_`."""
-
-    name: str
-    title: str
-    caption: str
-    content: bytes
-    extension: Literal["svg", "png"] = "svg"
 
 
 def render(template: str, **content: Any) -> str:
@@ -37,7 +26,11 @@ def render(template: str, **content: Any) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(PAGES), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FileSystemLoader([PAGES, PAGES.parents[1]]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {
         function.__name__: function
@@ -49,14 +42,20 @@ def _environment() -> Environment:
             p_value,
             centile,
             embedded,
-            names.plain_name,
-            names.qc_heading,
+            words.plain_name,
+            words.plain_units,
         )
     }
     environment.tests["known"] = known
     script = (PAGES / "page.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals |= {"version": __version__, "names": names, "script": Markup(script), "script_digest": digest}
+    environment.globals |= {
+        "version": __version__,
+        "words": words,
+        "classifiers": classifier_words,
+        "script": Markup(script),
+        "script_digest": digest,
+    }
     return environment
 
 
@@ -65,12 +64,12 @@ def known(value: float | None) -> bool:
 
 
 def number(value: float | None, decimals: int = 2, sign: str = "") -> str:
-    """With a true minus sign, and never a negative zero."""
+    """Format a number with a true minus sign, and never a negative zero."""
     return f"{value:{sign}z.{decimals}f}".replace("-", "\N{MINUS SIGN}") if known(value) else MISSING
 
 
 def amount(value: float) -> str:
-    """About three significant digits."""
+    """Format a measure with about three significant digits."""
     return number(value, 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2)
 
 
@@ -87,7 +86,9 @@ def p_value(p: float | None) -> str:
 
 
 def centile(value: float) -> str:
-    """Rounded towards the nearer tail, so that 9.7, which is flagged, does not read as 10, which is not."""
+    """Format a centile, rounded towards the nearer tail so that 9.7, which is flagged, does not read as 10, which is
+    not.
+    """
     if not known(value):
         return MISSING
     return "<1" if value < 1 else ">99" if value > 99 else str(math.floor(value) if value < 50 else math.ceil(value))

@@ -3,20 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import nan
-from pathlib import Path
+from math import isnan, nan
 from typing import Any
 
-from bids_app.dataset.anatomy import STRUCTURES
-from bids_app.dataset.files import read_json
-from bids_app.dataset.records import Record
-from bids_app.dataset.scan import derivative
-from bids_app.dataset.tables import read_table
+from bids_app.classification.outputs.tables import read_scan_predictions
+from bids_app.derivatives.records import Record
+from bids_app.derivatives.regions import BUILT_IN, read_values, segmentations
+from bids_app.modalities import Modality, modality_of
+from bids_app.norms.outputs import read_scan_scores
+from bids_app.quantities import Column, Quantity, quantities_of
 from bids_app.templates.structures import SIDES
-
-VOLUME_COLUMNS = {"volume_ml": ("Volume", "mL")}
-RELATIVE_COLUMNS = {"cbf_relative": ("Relative flow", "Relative to all grey matter")}
-FLOW_COLUMNS = {"cbf_pvc": ("Flow", "mL/100 g/min"), **RELATIVE_COLUMNS, "cbf": ("Uncorrected flow", "mL/100 g/min")}
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,17 @@ class Pair:
 
     @property
     def asymmetry(self) -> float:
-        """Left minus right, in percent of their mean."""
+        """The left value minus the right, in percent of their mean."""
         total = self.left.amount + self.right.amount
         return 200 * (self.left.amount - self.right.amount) / total if total > 0 else nan
 
 
 @dataclass(frozen=True, eq=False)
 class ScanResult:
-    """`outdated` says why the results no longer belong to the dataset's scan. `age` and `years` may be NaN."""
+    """One scan's results, as its person's report shows them.
+
+    `outdated` says why the results no longer belong to the dataset's scan. `age` and `years` may be NaN.
+    """
 
     record: Record
     outdated: str | None = None
@@ -54,17 +53,20 @@ class ScanResult:
     years: float = nan  # since the person's first session
 
     @property
-    def is_t1w(self) -> bool:
-        return self.record.datatype == "anat"
+    def modality(self) -> Modality:
+        return modality_of(self.record)
 
     @property
     def label(self) -> str:
-        """What tells this scan from the person's others of its kind, such as `ses-01 run-2`; may be empty."""
+        """The entities that tell this scan from the person's others of its kind, such as `ses-01 run-2`.
+
+        It may be empty.
+        """
         return " ".join(self.record.stem.split("_")[1:])
 
     @property
     def title(self) -> str:
-        return f"{'T1w' if self.is_t1w else 'ASL'} {self.label}".strip()
+        return f"{self.modality.title} {self.label}".strip()
 
     @property
     def status(self) -> str:
@@ -81,90 +83,80 @@ class ScanResult:
 
     @property
     def usable(self) -> bool:
-        """A failed scan's numbers are never shown: they may look plausible."""
+        """Whether its numbers may be shown. A failed scan's never are, since they may look plausible."""
         return self.has_images and self.status != "fail"
 
-    @property
-    def absolute(self) -> bool:
-        return self.record.qc.get("AbsoluteFlow", True)
-
-    @property
-    def atlases(self) -> list[str]:
-        """The segmentations of a T1w scan beside the built-in one."""
-        return [name for name in self.record.qc.get("Segmentations", ()) if name != STRUCTURES]
-
-    def path(self, ending: str) -> Path:
-        return derivative(self.record.prefix, ending)
-
-    @property
-    def columns(self) -> dict[str, tuple[str, str]]:
-        """The columns of its table of regions, each with a heading and units. The main one is first."""
-        return VOLUME_COLUMNS if self.is_t1w else FLOW_COLUMNS if self.absolute else RELATIVE_COLUMNS
+    @cached_property
+    def readings(self) -> list["Readings"]:
+        """The quantities that it measured; none if it is not usable."""
+        quantities = quantities_of(self.record.suffix) if self.usable else []
+        return [Readings(self, quantity) for quantity in quantities if segmentations(self.record, quantity)]
 
     @cached_property
-    def values(self) -> dict[str, Value]:
-        """The main column, by region."""
-        return self.column(next(iter(self.columns)))
-
-    def column(self, name: str) -> dict[str, Value]:
-        table = read_table(self.path(f"seg-{STRUCTURES}_{'volumes' if self.is_t1w else 'cbf'}.tsv"), key=("name",))
-        ending = "" if self.is_t1w else f"_{name}"
-        return {
-            region: Value(amount, *self.scores.get(region + ending, ()))
-            for region, amount in zip(table.text("name"), table.numbers(name).tolist(), strict=True)
-        }
-
-    @cached_property
-    def scores(self) -> dict[str, tuple[float, float, str]]:
-        """The z-score, centile and flag of each measure that has them."""
-        rows = self._scored_rows
-        flags = {"low": "low", "high": "high", "normal": ""}
-        return {row["name"]: (row["z"], row["centile"], flags[row["flag"]]) for row in rows if row["flag"]}
-
-    @cached_property
-    def scoring(self) -> dict[str, Any]:
-        """The sidecar of the scores, with their `Caution`; empty if there are none."""
-        rows = self._scored_rows
-        return {**read_json(self.path("zscores.json")), "Caution": rows[0]["caution"]} if rows else {}
-
-    @property
-    def flags(self) -> int:
-        return sum(bool(flag) for *_, flag in self.scores.values())
-
-    @property
-    def flags_by_chance(self) -> float:
-        """How many flags a healthy person gets, on average."""
-        from bids_app.cohort.norms.scoring import FLAG_CENTILE  # brings in SciPy, which other reports do without
-
-        return len(self.scores) * FLAG_CENTILE / 100
-
-    @property
-    def units(self) -> dict[str, str]:
-        return {row["name"]: row["units"] for row in self._scored_rows}
-
-    @cached_property
-    def _scored_rows(self) -> list[dict[str, Any]]:
-        return self._rows("zscores.tsv", "name", numbers=("z", "centile"))
+    def scores(self) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+        return read_scan_scores(self.record.prefix)
 
     @cached_property
     def predictions(self) -> list[dict[str, Any]]:
-        numbers = ("probability", "auc", "auc_low", "auc_high", "balanced_accuracy")
-        return self._rows("predictions.tsv", "contrast", numbers)
+        return read_scan_predictions(self.record.prefix)
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """The values of one quantity in the regions of one scan, with their scores if it has any."""
+
+    scan: ScanResult
+    quantity: Quantity
 
     @cached_property
-    def motion(self) -> list[dict[str, Any]]:
-        return self._rows("desc-motion_timeseries.tsv", "volume", numbers=("framewise_displacement", "outlier"))
+    def columns(self) -> dict[Column, dict[str, Value]]:
+        """Each column that holds any value, by region, with the main one first."""
+        table, first = read_values(self.scan.record.prefix, self.quantity), self.quantity.first_column
+        order = self.quantity.columns[first:] + self.quantity.columns[:first]
+        filled = [column for column in order if not all(map(isnan, table[column.name].values()))] or list(order[:1])
+        return {
+            column: {
+                region: self._value(region + column.ending, amount) for region, amount in table[column.name].items()
+            }
+            for column in filled
+        }
 
-    def _rows(self, ending: str, key: str, numbers: tuple[str, ...] = ()) -> list[dict[str, Any]]:
-        if not self.path(ending).exists():
-            return []
-        table = read_table(self.path(ending), key=(key,))
-        columns = {name: table.numbers(name) if name in numbers else table.text(name) for name in table.columns}
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    @property
+    def column(self) -> Column:
+        return next(iter(self.columns))
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return self.columns[self.column]
+
+    @cached_property
+    def scores(self) -> list[dict[str, Any]]:
+        """The rows of its measures in the scan's table of scores, those of further atlases included."""
+        prefix, quantity = self.scan.record.prefix, self.quantity
+        names = {
+            (f"{atlas}_" if atlas != BUILT_IN else "") + region + column.ending
+            for atlas in (segmentations(self.scan.record, quantity) if self.scan.scores[0] else ())
+            for region in read_values(prefix, quantity, atlas)[quantity.columns[0].name]
+            for column in quantity.columns
+        }
+        return [row for name, row in self.scan.scores[0].items() if name in names]
+
+    @property
+    def flags(self) -> list[bool]:
+        """Whether each measure that has a score is flagged."""
+        return [row["flag"] != "normal" for row in self.scores if row["flag"]]
+
+    @property
+    def caution(self) -> str:
+        return self.scores[0]["caution"] if self.scores else ""
+
+    def _value(self, measure: str, amount: float) -> Value:
+        row = self.scan.scores[0].get(measure)
+        return Value(amount, row["z"], row["centile"], row["flag"].replace("normal", "")) if row else Value(amount)
 
 
 def pairs(values: Mapping[str, Value], names: tuple[str, ...] = ()) -> list[Pair]:
-    """These structures, or all that have two sides."""
+    """Return the two sides of these structures, or of all that have two."""
     names = names or tuple(name.removeprefix("left_") for name in values if name.startswith("left_"))
     return [Pair(name, *(values.get(f"{side}_{name}", Value()) for side in SIDES)) for name in names]
 

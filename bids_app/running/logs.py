@@ -23,7 +23,7 @@ log = logging.getLogger("bids_app")
 
 
 class _Stderr(logging.Handler):
-    """Looks up `sys.stderr` for each line, because Rich replaces it to print above its bar."""
+    """A log handler that looks up `sys.stderr` for each line, because Rich replaces it to print above its bar."""
 
     last_line = time.monotonic()
 
@@ -54,7 +54,7 @@ def exit_status(command: Callable[[], None]) -> int:
 
 
 def describe(error: BaseException) -> str:
-    """The cause in a user's words, where we have them."""
+    """Return the cause in a user's words, where we have them."""
     if isinstance(error, MemoryError):
         return "Out of memory. Allow the run more memory, or lower --nprocs."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -84,7 +84,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
 
 
 def _plain_progress(title: str, total: int) -> Callable[[], None]:
-    """A line whenever nothing has been said for a while. The first item bears the start-up, so it is not timed."""
+    """Return a callback that logs progress after a silence. The first item bears the start-up, so it is not timed."""
     done, first = 0, 0.0
 
     def advance() -> None:

@@ -27,7 +27,7 @@ class WorkerKilledError(MorphoflowError):
 
 
 class InlineExecutor(Executor):
-    """Runs each task at once in the calling thread, which spares the start-up of a second process."""
+    """An executor that runs each task at once in the calling thread, which spares the start-up of a second process."""
 
     def submit(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         future: Future[Result] = Future()
@@ -39,7 +39,7 @@ class InlineExecutor(Executor):
 
 
 class IsolatedProcesses(Executor):
-    """`size` worker processes, each a pool of its own, so that a killed worker fails only the task it held."""
+    """An executor of `size` processes, each a pool of its own, so that a killed worker fails only the task it held."""
 
     def __init__(self, size: int, threads: int) -> None:
         self.size = size

@@ -8,6 +8,7 @@ import os
 import platform
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -23,8 +24,16 @@ THREAD_VARIABLES = (
 )
 
 
+class Limits(NamedTuple):
+    """The CPUs and megabytes that a run may use, or the address of a Dask cluster to use instead."""
+
+    nprocs: int
+    mem_mb: int
+    scheduler: str | None = None
+
+
 def available_cpus() -> int:
-    """The CPUs that both the affinity mask and the cgroup quota allow."""
+    """Return the CPUs that both the affinity mask and the cgroup quota allow."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     for folder in _cgroups("cpu"):
         quota_and_period = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -34,7 +43,7 @@ def available_cpus() -> int:
 
 
 def available_memory_mb() -> int:
-    """The memory that both the machine and the cgroup allow."""
+    """Return the memory that both the machine and the cgroup allow."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for folder in _cgroups("memory"):
         limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
@@ -47,7 +56,7 @@ def limit_threads(count: int) -> None:
 
 
 def allowed_threads() -> int:
-    """What `limit_threads` last set in this process, else every CPU."""
+    """Return the number of threads that `limit_threads` last set in this process, or else that of the CPUs."""
     return int(os.environ.get(THREAD_VARIABLES[0]) or available_cpus())
 
 
@@ -62,7 +71,7 @@ def tune_memory() -> None:
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """Our cgroup (version 1 or 2) and those above it: Slurm puts its limit on the job, not on the task."""
+    """Yield our cgroup (version 1 or 2) and those above it: Slurm puts its limit on the job, not on the task."""
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -71,7 +80,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:
-    """The numbers in those cgroup files that exist. `max` and `-1` stand for no limit, and are left out."""
+    """Read the numbers in those cgroup files that exist. `max` and `-1` stand for no limit, and are left out."""
     words = [
         word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()
     ]

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from bids_app.running.logs import progress
 from bids_app.running.processes import InlineExecutor, IsolatedProcesses
-from bids_app.settings import Settings
+from bids_app.running.resources import Limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,24 +22,24 @@ log = logging.getLogger(__name__)
 
 
 class Workers(ExitStack):
-    """Runs a function on many items within `--nprocs` and `--mem-mb`, or on `--scheduler`.
+    """A pool that runs a function on many items within `--nprocs` and `--mem-mb`, or on `--scheduler`.
 
-    Use it in a `with` block, which ends the workers. They start on first need and serve every later call that
-    they fit. A lone item runs in this process, with all the threads. The function and the items must be
-    picklable: use `functools.partial` of a module's function.
+    Use it in a `with` block, which ends the workers. They start on first need and serve every later call that they fit.
+    A lone item runs in this process, with all the threads. The function and the items must be picklable: use
+    `functools.partial` of a module's function.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, limits: Limits) -> None:
         super().__init__()
-        self._settings = settings
+        self._limits = limits
         self._pool: IsolatedProcesses | None = None
         self._cluster: Executor | None = None
 
     def __enter__(self) -> Self:
-        if self._settings.scheduler:
+        if self._limits.scheduler:
             from bids_app.running.cluster import cluster_executor
 
-            self._cluster = self.enter_context(cluster_executor(self._settings.scheduler))
+            self._cluster = self.enter_context(cluster_executor(self._limits.scheduler))
         return self
 
     def map(
@@ -71,7 +71,7 @@ class Workers(ExitStack):
     def _executor(self, count: int, task_mb: int, isolate: bool = False) -> Executor:
         if self._cluster:
             return self._cluster
-        nprocs, mem_mb = self._settings.nprocs, self._settings.mem_mb
+        nprocs, mem_mb = self._limits.nprocs, self._limits.mem_mb
         size = min(count, nprocs, max(1, (mem_mb - PARENT_MB) // task_mb))
         if count == 0 or (self._pool is None and size == 1 and not isolate):
             return InlineExecutor()

@@ -23,10 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(given: dict[str, Any]) -> None:
     root, nprocs = given.pop("bids_dir"), given.pop("nprocs")
     limit_threads(nprocs)  # before the imports below, which start the thread pools
-    from bids_app.simulate.people import Design
+    from bids_app.simulate.people import StudyPlan
     from bids_app.simulate.study import simulate_study
 
-    simulate_study(root, Design(**given), nprocs)
+    simulate_study(root, StudyPlan(**given), nprocs)
 
 
 def _parse(argv: Sequence[str] | None) -> dict[str, Any]:

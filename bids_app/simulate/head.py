@@ -10,7 +10,7 @@ from bids_app.imaging.filters import gaussian
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, scaling
-from bids_app.simulate.people import Brain, Visit, brain_of
+from bids_app.simulate.people import Brain, PlannedVisit, brain_of
 from bids_app.simulate.phantom import CODES, FLUID, LEVELS, NUMBERS, load_phantom
 from bids_app.templates.structures import LABELS, STRUCTURES
 
@@ -22,8 +22,11 @@ SQUARINGS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    """Each point of the lattice is of one structure. The scans average it, and the truth counts it."""
+class SimulatedHead:
+    """One person's head on a fine lattice.
+
+    Each point of the lattice is of one structure. The scans average it, and the truth counts it.
+    """
 
     codes: Volume  # the phantom's
     points_per_voxel: int  # along an axis of the T1w
@@ -31,19 +34,21 @@ class Head:
     brain: Brain
 
     def table(self, values: np.ndarray, outside: np.ndarray | float = 0.0) -> np.ndarray:
-        """A value for each code, from one for each of `STRUCTURES` and one for each level outside the cavity."""
+        """Return a value for each code, from one for each of `STRUCTURES` and one for each level outside the
+        intracranial mask.
+        """
         table = np.append(0, values)[self.structure].astype(np.float32)
         table[0] = outside
         return table.ravel()
 
     def labels(self) -> Volume:
-        """On the T1w's grid: the structure of the lattice point nearest each voxel's centre."""
+        """Return the true labels on the T1w's grid: the structure of the lattice point nearest each voxel's centre."""
         step = self.points_per_voxel
         codes = self.codes.data[step // 2 :: step, step // 2 :: step, step // 2 :: step]
         return Volume(NUMBERS[self.structure].ravel()[codes], self.codes.affine @ scaling(step, (step - 1) / 2))
 
     def truth(self) -> tuple[dict[str, float], dict[str, float]]:
-        """Each row's volume in mL, and the mean flow of each row that holds tissue, in mL/100 g/min."""
+        """Return each region's true volume in mL, and the mean flow of each that holds tissue, in mL/100 g/min."""
         points = sum(np.bincount(plane.ravel(), minlength=self.structure.size) for plane in self.codes.data)
         ml = np.bincount(self.structure.ravel(), points, len(NUMBERS))[1:] * self.codes.grid.voxel_ml
         rows = {name: np.isin(NUMBERS[1:], members) for name, members in ROWS.items()}
@@ -54,8 +59,8 @@ class Head:
         )
 
 
-def make_head(visit: Visit, voxel_mm: float, random: np.random.Generator) -> Head:
-    """`random` decides the pose; the rest follows from the person and their age."""
+def make_head(visit: PlannedVisit, voxel_mm: float, random: np.random.Generator) -> SimulatedHead:
+    """Build a person's head at one visit. `random` decides the pose; the rest follows from the person and their age."""
     phantom, brain, own = load_phantom(), brain_of(visit), visit.lasting(2)
     aspect = own.normal(0, ASPECT_SPREAD, 3)
     size = np.cbrt(brain.icv_ml / phantom.icv_ml) * np.exp(aspect - aspect.mean())
@@ -69,25 +74,25 @@ def make_head(visit: Visit, voxel_mm: float, random: np.random.Generator) -> Hea
     spacing, points = voxel_mm / points_per_voxel, np.ceil(FIELD_OF_VIEW_MM / voxel_mm).astype(int) * points_per_voxel
     lattice = Grid(tuple(points.tolist()), scaling(spacing, CENTRE_MM - spacing * (points - 1) / 2))
     codes = resample(phantom.codes, lattice, to_phantom.after(scaling(1 / size) @ pose), order=0, fill=None)
-    return Head(codes, points_per_voxel, _after_loss(brain.loss), brain)
+    return SimulatedHead(codes, points_per_voxel, _after_loss(brain.loss), brain)
 
 
 def random_move(random: np.random.Generator, degrees: np.ndarray | float, mm: float) -> np.ndarray:
-    """A rigid 4 x 4 matrix, with these standard deviations about and along each axis."""
+    """Return a rigid 4 x 4 matrix, with these standard deviations about and along each axis."""
     matrix = scaling(1.0, random.normal(0, mm, 3))
     matrix[:3, :3] = Rotation.from_rotvec(random.normal(0, degrees, 3), degrees=True).as_matrix()
     return matrix
 
 
 def smooth_noise(grid: Grid, sigma_mm: float, random: np.random.Generator) -> np.ndarray:
-    """Gaussian noise on `grid` with that smoothness, and a standard deviation of about 1."""
+    """Return Gaussian noise on `grid` with that smoothness, and a standard deviation of about 1."""
     knots = Grid.around(grid.corners, sigma_mm, margin_mm=3 * sigma_mm)
     noise = gaussian(random.standard_normal(knots.shape, np.float32), 1.0) * np.float32((4 * np.pi) ** 0.75)
     return resample(Volume(noise, knots.affine), grid).data
 
 
 def _flow_along(velocity: Volume, time: float) -> Transform:
-    """Scaling and squaring, which does not fold where one long step would."""
+    """Integrate a velocity field by scaling and squaring, which does not fold where one long step would."""
     moved = Transform(displacement=velocity.with_data(velocity.data * np.float32(time / 2**SQUARINGS)))
     for _ in range(SQUARINGS):
         moved = moved.followed_by(moved, velocity.grid)

@@ -38,7 +38,7 @@ HYPOPERFUSION = {
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyPlan:
     """The options of `morphoflow-simulate` that decide what is written."""
 
     controls: int
@@ -53,7 +53,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Visit:
+class PlannedVisit:
     """One person at one session."""
 
     seed: int
@@ -67,31 +67,35 @@ class Visit:
     years: float = 0.0  # since the first session
 
     def lasting(self, stream: int) -> np.random.Generator:
-        """Random numbers that are the same at each of this person's sessions."""
+        """Return a generator whose numbers are the same at each of this person's sessions."""
         return np.random.default_rng([self.seed, self.number, 0, stream])
 
     def passing(self) -> np.random.Generator:
-        """Random numbers of this session alone."""
+        """Return a generator of numbers for this session alone."""
         return np.random.default_rng([self.seed, self.number, self.session])
 
 
 @dataclass(frozen=True, eq=False)
 class Brain:
-    """The arrays have a value for each of `STRUCTURES`."""
+    """The atrophy and flow of one person's brain. The arrays have a value for each of `STRUCTURES`."""
 
     icv_ml: float  # before the random change of shape
-    ventricle_growth: float  # times the template's share of the cavity
+    ventricle_growth: float  # times the template's share of the intracranial mask
     loss: np.ndarray  # the share that has turned to fluid
     flow: np.ndarray  # mL/100 g/min
 
 
-def recruit(design: Design) -> list[Visit]:
-    """Controls, then AD, then FTD. Sex and site take turns, and those who return are spread evenly."""
+def recruit(design: StudyPlan) -> list[PlannedVisit]:
+    """Plan the visits of controls, then AD, then FTD. Sex and site take turns, and those who return
+    are spread evenly.
+    """
     groups = ["CN"] * design.controls + ["AD"] * design.patients + ["FTD"] * design.ftd
     returning = {(2 * n + 1) * len(groups) // (2 * design.follow_up) for n in range(design.follow_up)}
     visits = []
     for index, group in enumerate(groups):
-        first = Visit(design.seed, index + 1, group, "FM"[index % 2], index // 2 % design.sites, 0.0, design.effect)
+        first = PlannedVisit(
+            design.seed, index + 1, group, "FM"[index % 2], index // 2 % design.sites, 0.0, design.effect
+        )
         random = first.lasting(0)
         age, years = round(random.uniform(YOUNGEST, OLDEST), 1), round(random.uniform(*FOLLOW_UP_YEARS), 1)
         visits.append(replace(first, age=age))
@@ -100,8 +104,11 @@ def recruit(design: Design) -> list[Visit]:
     return visits
 
 
-def brain_of(visit: Visit) -> Brain:
-    """Every group draws the same random numbers, so with no effect a patient is exactly the control they would be."""
+def brain_of(visit: PlannedVisit) -> Brain:
+    """Draw a person's brain.
+
+    Every group draws the same numbers, so with no effect a patient is the control they would be.
+    """
     random, aged = visit.lasting(1), visit.age - YOUNGEST
     shared, *own = random.standard_normal(3)
     strength = visit.effect * (visit.group != "CN")
@@ -137,6 +144,6 @@ def _healthy_flow(aged: float, random: np.random.Generator) -> np.ndarray:
 
 
 def by_structure(values: Mapping[str, float]) -> np.ndarray:
-    """For each of `STRUCTURES`, the value under its name without the side, or else its lobe or its kind; or zero."""
+    """Look up a value for each of `STRUCTURES`: by its name without the side, else by its lobe or kind, else zero."""
     keys = ((s.name.removeprefix("left_").removeprefix("right_"), s.lobe or "", s.kind) for s in STRUCTURES)
     return np.array([next((values[key] for key in choices if key in values), 0.0) for choices in keys])

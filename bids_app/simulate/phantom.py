@@ -1,7 +1,7 @@
 """The one head that every simulated person is made from: the built-in template, with sharp edges.
 
 A voxel holds a *code*, an index into an array of shape `CODES`: its structure, which fluid replaces it if it is lost,
-and a level. In grey matter the level is the order of loss; outside the cavity it is the brightness. So a person's
+and a level. In grey matter the level is the order of loss; outside the skull it is the brightness. So a person's
 labels, contrast and flow are each one small look-up table.
 """
 
@@ -16,10 +16,10 @@ from bids_app.imaging.volume import Volume, scaling
 from bids_app.templates.builtin import Template, load_template
 from bids_app.templates.structures import LABELS, SIDES, STRUCTURES, both_sides, labels_of
 
-NUMBERS = np.array([0, *(structure.label for structure in STRUCTURES)], np.int16)  # 0 is outside the cavity
+NUMBERS = np.array([0, *(structure.label for structure in STRUCTURES)], np.int16)  # 0 is outside the intracranial mask
 LEVELS = 128
 CODES = (len(NUMBERS), 2, LEVELS)
-BRIGHTEST = 1.3  # the top level outside the cavity, over white matter
+BRIGHTEST = 1.3  # the top level outside the intracranial mask, over white matter
 FLUID = LABELS["extraventricular_csf"]
 MEDIAL_TEMPORAL = (*both_sides("hippocampus"), *both_sides("amygdala"))
 NECK_LEVEL = 45
@@ -33,7 +33,7 @@ BLURRED_SCALP, SHARP_SCALP = (14, 24, 32, 52, 60, 75), (0.0, 0.06, 0.45, 0.55, 1
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """Both lie in the template's space."""
+    """The head that every simulated person is made from, in the template's space."""
 
     codes: Volume  # uint16, 1 mm
     inflow: Volume  # (x, y, z, 3) mm: pulling an image along it for one unit of time doubles the ventricles
@@ -69,7 +69,7 @@ def _sharpen(data: np.ndarray) -> np.ndarray:
 
 
 def _sharp_labels(template: Template, sharpened: np.ndarray) -> np.ndarray:
-    """The template's labels, with the sulci and the cores of gyri that averaging closed."""
+    """Return the template's labels, with the sulci and the cores of gyri that averaging closed."""
     labels, white = template.labels.data.copy(), _sharpen(template.wm.data) > WHITE_EDGE
     for side in SIDES:
         cortex = np.isin(labels, [s.label for s in STRUCTURES if s.kind == "cortex" and s.name.startswith(side)])
@@ -81,7 +81,7 @@ def _sharp_labels(template: Template, sharpened: np.ndarray) -> np.ndarray:
 
 
 def _ranks(labels: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """Each grey voxel's quantile of `score` within its structure, in `LEVELS` equal parts."""
+    """Return each grey voxel's quantile of `score` within its structure, in `LEVELS` equal parts."""
     grey = np.isin(labels, labels_of("cortex", "deep_grey", "cerebellar_grey"))
     members = labels[grey]
     order = np.lexsort((score[grey], members))
@@ -101,7 +101,10 @@ def _scalp_levels(template: Template, sharpened: np.ndarray) -> np.ndarray:
 
 
 def _inflow(labels: Volume) -> Volume:
-    """The curl-free flow from white matter into the ventricles. Other tissue moves with it and keeps its volume."""
+    """Return the curl-free flow from white matter into the ventricles.
+
+    Other tissue moves with it and keeps its volume.
+    """
     members = ((*both_sides("lateral_ventricle"), LABELS["third_ventricle"]), both_sides("cerebral_white_matter"))
     ventricles, white = (coarsen(labels.with_data(np.isin(labels.data, part)), FIELD_MM) for part in members)
     core = ventricles.data**3  # what the blurred rim swallowed would swell the tissue around it instead

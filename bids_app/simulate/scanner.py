@@ -9,7 +9,7 @@ from bids_app.imaging.resample import blur_to, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, scaling
 from bids_app.perfusion.kinetics import KineticModel, difference_signal
-from bids_app.simulate.head import CENTRE_MM, Head, random_move, smooth_noise
+from bids_app.simulate.head import CENTRE_MM, SimulatedHead, random_move, smooth_noise
 from bids_app.simulate.people import by_structure
 from bids_app.simulate.phantom import BRIGHTEST, LEVELS
 
@@ -37,7 +37,7 @@ BETWEEN_SCANS, BETWEEN_VOLUMES = 1.5, 0.06  # how far the head moves, in degrees
 
 @dataclass(frozen=True)
 class Site:
-    """How a scanner departs from the first one. Its sidecars do not tell."""
+    """The ways in which a scanner departs from the first one. Its sidecars do not tell them."""
 
     contrast: float = 1.0  # the power to which T1w intensities are raised
     labelling: float = 1.0  # the true efficiency over the stated one
@@ -48,15 +48,15 @@ class Site:
         return cls(1 + 0.15 * departure, 1 - 0.07 * departure)
 
 
-def scan_t1w(head: Head, site: Site, random: np.random.Generator) -> Volume:
+def scan_t1w(head: SimulatedHead, site: Site, random: np.random.Generator) -> Volume:
     contrast = head.table(by_structure(T1W_CONTRAST), np.linspace(0, BRIGHTEST, LEVELS)) ** np.float32(site.contrast)
     image = _voxel_means(head.codes.with_data(gaussian(contrast[head.codes.data], POINT_SPREAD)), head.points_per_voxel)
     gain = BIAS * smooth_noise(image.grid, BIAS_MM, random) + TEXTURE * smooth_noise(image.grid, TEXTURE_MM, random)
     return image.with_data(T1W_WHITE * _magnitude(image.data * np.exp(gain), random.uniform(*T1W_NOISE), random))
 
 
-def scan_asl(head: Head, site: Site, random: np.random.Generator) -> tuple[Volume, Volume]:
-    """The series (x, y, z, 2 * `PAIRS`), control first, and the M0 image."""
+def scan_asl(head: SimulatedHead, site: Site, random: np.random.Generator) -> tuple[Volume, Volume]:
+    """Simulate the series (x, y, z, 2 * `PAIRS`), control first, and the M0 image."""
     density = head.table(by_structure(PROTON_DENSITY), np.minimum(np.linspace(0, 1, LEVELS), 0.35))
     signal = site.labelling * difference_signal(head.brain.flow, TRANSIT_S, DELAY_S, BOLUS_S, MODEL)
     tissue, label = (
@@ -76,7 +76,7 @@ def scan_asl(head: Head, site: Site, random: np.random.Generator) -> tuple[Volum
 
 
 def _voxel_means(fine: Volume, points: int) -> Volume:
-    """The mean of each block of `points` a side, which gives partial volume."""
+    """Return the mean of each block of `points` a side, which gives partial volume."""
     data = fine.data
     for _ in range(3):
         end = len(data) // points * points
@@ -85,6 +85,6 @@ def _voxel_means(fine: Volume, points: int) -> Volume:
 
 
 def _magnitude(signal: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
-    """Rician noise: Gaussian on both channels of a complex image."""
+    """Add Rician noise, which is Gaussian on both channels of a complex image."""
     real, imaginary = np.float32(noise) * random.standard_normal((2, *signal.shape), np.float32)
     return np.hypot(signal + real, imaginary)

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from bids_app import __version__
-from bids_app.dataset.files import read_json, write_json, write_text
-from bids_app.dataset.images import write_image
-from bids_app.dataset.tables import write_table
+from bids_app.dataset.layout import BIDS_VERSION
 from bids_app.errors import OutputError
+from bids_app.io.files import read_json, write_json, write_text
+from bids_app.io.images import write_image
+from bids_app.io.tables import write_table
+from bids_app.running.resources import Limits, available_memory_mb
 from bids_app.running.tasks import Workers
-from bids_app.settings import Settings
 from bids_app.simulate import scanner
 from bids_app.simulate.head import make_head
-from bids_app.simulate.people import Design, Visit, recruit
+from bids_app.simulate.people import PlannedVisit, StudyPlan, recruit
 from bids_app.templates.structures import LABELS
 
-BIDS_VERSION = "1.10.0"
 DESCRIPTION = "dataset_description.json"
 TRUTH = Path("derivatives/truth")
 FIRST_SESSION = datetime(2020, 1, 6, 9)
@@ -57,19 +57,19 @@ Results on these scans are optimistic, since morphoflow measures them with the s
 log = logging.getLogger(__name__)
 
 
-def simulate_study(root: Path, design: Design, nprocs: int) -> None:
-    """The same design always gives the same files, whatever `nprocs` is."""
+def simulate_study(root: Path, design: StudyPlan, nprocs: int) -> None:
+    """Write a simulated dataset. The same plan always gives the same files, whatever `nprocs` is."""
     _claim(root, design)
     visits = recruit(design)
     task_mb = round(TASK_MB_AT_1MM / min(design.voxel_mm, 1) ** 3)
-    with Workers(Settings(root, root, nprocs=nprocs)) as workers:
+    with Workers(Limits(nprocs, available_memory_mb())) as workers:
         truths = list(workers.map(partial(_scan, root, design), visits, "Simulating", task_mb))
     _write_truth(root / TRUTH, design, visits, truths)
     _write_people(root, design, visits)
     log.info("Simulated %d sessions in %s. The truth is in %s.", len(visits), root, root / TRUTH)
 
 
-def _claim(root: Path, design: Design) -> None:
+def _claim(root: Path, design: StudyPlan) -> None:
     """Write only in an empty folder, or over this very cohort, as after an interruption."""
     description = _description("Simulated dementia cohort", "raw", design)
     occupied = root.exists() and (not root.is_dir() or any(root.iterdir()))
@@ -79,17 +79,17 @@ def _claim(root: Path, design: Design) -> None:
     write_text(root / "README", README)
 
 
-def _description(name: str, kind: str, design: Design) -> dict[str, Any]:
+def _description(name: str, kind: str, design: StudyPlan) -> dict[str, Any]:
     options = ", ".join(f"{option}={value}" for option, value in asdict(design).items())
     made_by = {"Name": "morphoflow-simulate", "Version": __version__, "Description": options}
     return {"Name": name, "BIDSVersion": BIDS_VERSION, "DatasetType": kind, "GeneratedBy": [made_by]}
 
 
-def _ids(visit: Visit, design: Design) -> list[str]:
+def _ids(visit: PlannedVisit, design: StudyPlan) -> list[str]:
     return [f"sub-{visit.number:03d}", *([f"ses-{visit.session:02d}"] if design.follow_up else [])]
 
 
-def _scan(root: Path, design: Design, visit: Visit) -> tuple[dict[str, float], dict[str, float]]:
+def _scan(root: Path, design: StudyPlan, visit: PlannedVisit) -> tuple[dict[str, float], dict[str, float]]:
     """Write one session, and return its true volumes and flows."""
     ids, random, site = _ids(visit, design), visit.passing(), scanner.Site.numbered(visit.site)
 
@@ -112,7 +112,7 @@ def _scan(root: Path, design: Design, visit: Visit) -> tuple[dict[str, float], d
 
 
 def _write_truth(
-    folder: Path, design: Design, visits: Sequence[Visit], truths: Sequence[Sequence[Mapping[str, float]]]
+    folder: Path, design: StudyPlan, visits: Sequence[PlannedVisit], truths: Sequence[Sequence[Mapping[str, float]]]
 ) -> None:
     write_json(folder / DESCRIPTION, _description("The truth of a simulated cohort", "derivative", design))
     write_table(folder / "dseg.tsv", {"index": list(LABELS.values()), "name": list(LABELS)})
@@ -124,7 +124,7 @@ def _write_truth(
         write_json(folder / f"{name}.json", {key: {"Units": units} for key in rows[0]})
 
 
-def _write_people(root: Path, design: Design, visits: Sequence[Visit]) -> None:
+def _write_people(root: Path, design: StudyPlan, visits: Sequence[PlannedVisit]) -> None:
     people = [visit for visit in visits if visit.session == 1]
     columns = {
         "age": [person.age for person in people],

@@ -16,14 +16,14 @@ FOLDER = Path(__file__).parent / f"tpl-{TEMPLATE_NAME}"
 FILES = {
     "t1w": "T1w",
     "icv": "desc-icv_mask",
-    "height": "desc-icv_distance",
+    "signed_distance": "desc-icv_distance",
     "skull": "desc-skull_distance",
     "gm": "label-GM_probseg",
     "wm": "label-WM_probseg",
     "labels": "seg-structures_dseg",
     "territories": "seg-territories_dseg",
 }
-BRAIN_CORNERS = np.array([[-78.0, -113.0, -78.0], [78.0, 81.0, 91.0]])  # mm: the cavity and 6 mm around it
+BRAIN_CORNERS = np.array([[-78.0, -113.0, -78.0], [78.0, 81.0, 91.0]])  # mm: the intracranial mask and 6 mm around it
 DEEP_CORNERS = np.array([[-50.0, -88.0, -62.0], [50.0, 42.0, 42.0]])  # mm: the nuclei and the ventricles
 TISSUE_MEANS = np.array([26.0, 66.0, 85.0])  # of CSF, grey and white matter in its T1w
 
@@ -34,11 +34,11 @@ def template_path(name: str) -> Path:
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """Maps on one RAS grid of 1 mm but for `skull`, shared by all callers: do not write to them."""
+    """The template's maps, on one RAS grid of 1 mm but for `skull`. All callers share them: do not write to them."""
 
     t1w: Volume  # whole head, float32
     icv: Volume  # bool
-    height: Volume  # mm above the surface of `icv`, negative within; stops at 20 either way
+    signed_distance: Volume  # mm above the surface of `icv`, negative within; stops at 20 either way
     skull: Volume  # at 4 mm, near that surface: how many mm above it the skull ends
     gm: Volume  # probabilities, float32
     wm: Volume
@@ -63,5 +63,5 @@ def load_template() -> Template:
 
 
 def analysis_grid() -> Grid:
-    """Where template-space outputs lie: 1.5 mm, symmetric about the midline, around the intracranial cavity."""
+    """Return the grid of template-space outputs: 1.5 mm, symmetric about the midline, around the intracranial mask."""
     return Grid((113, 137, 113), scaling(1.5, np.array([-84.0, -120.0, -78.0])))

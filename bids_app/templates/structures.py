@@ -85,8 +85,6 @@ def _lobe(lobe: str, side: str = "") -> tuple[int, ...]:
     return tuple(s.label for s in STRUCTURES if s.lobe == lobe and s.name.startswith(side))
 
 
-# Each row of a table and the labels it sums, in the tables' order. The rows of `TOTALS` come before them.
-TOTALS = ("icv", "total_gm", "total_wm", "total_csf")
 REGIONS: dict[str, tuple[int, ...]] = {
     "cortical_gm": labels_of("cortex"),
     "hippocampus": both_sides("hippocampus"),

@@ -4,10 +4,10 @@ import pytest
 from scipy import ndimage
 
 from bids_app.anatomy.pipeline import measure_anatomy
-from bids_app.dataset.images import read_volume
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
+from bids_app.io.images import read_volume
 from tests.heads import affine, dice, simulated
 
 MAIN = ("icv", "total_gm", "total_wm", "hippocampus", "left_lateral_ventricle")

@@ -7,10 +7,10 @@ from bids.layout import Query
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bids_app.dataset.discovery import find_scans, sessions_without_t1w
-from bids_app.dataset.pairing import nearest_t1w
+from bids_app.dataset.discovery import Selection, sessions_without_t1w
+from bids_app.dataset.timeline import nearest_in_time
 from bids_app.errors import DataError, UsageError
-from bids_app.settings import Settings
+from bids_app.modalities import find_scans
 from tests.datasets import make_dataset, t1w_name
 
 FILES = {
@@ -41,7 +41,7 @@ def find(root, filters=None, **options):
     if filters is not None:
         options["bids_filter_file"] = root / ".filters.json"
         options["bids_filter_file"].write_text(json.dumps(filters))
-    return find_scans(Settings(root, root / "out", **options))
+    return find_scans(Selection(root, **options))
 
 
 def stems(scans):
@@ -82,7 +82,7 @@ def test_a_scan_in_no_session_stays_included(dataset):
 
 
 def test_sessions_without_a_t1w_are_named(dataset):
-    assert sessions_without_t1w(Settings(dataset, dataset), find(dataset)) == [Path("sub-01/ses-3")]
+    assert sessions_without_t1w(Selection(dataset), find(dataset)) == [Path("sub-01/ses-3")]
 
 
 def test_what_lies_around_on_real_disks_is_not_a_scan(tmp_path, caplog):
@@ -143,7 +143,7 @@ def paired(root, t1w_sessions, asl_session, files=()):
     images = {f"sub-a/ses-{s}/anat/sub-a_ses-{s}_T1w.nii": None for s in t1w_sessions}
     images[f"sub-a/ses-{asl_session}/perf/sub-a_ses-{asl_session}_asl.nii"] = None
     *t1ws, asl = sorted(find(make_dataset(root, images | dict(files))), key=lambda scan: scan.suffix)
-    t1w = nearest_t1w(asl, t1ws)
+    t1w = nearest_in_time(asl, t1ws)
     return t1w and t1w.session
 
 
@@ -151,7 +151,7 @@ def paired(root, t1w_sessions, asl_session, files=()):
     ("t1ws", "asl", "expected"),
     [("123", 2, "2"), ("13", 2, "1"), ((1, 9), 10, "9"), (("bl", "M36"), "M06", "bl"), ("5", 1, "5"), ("", 1, None)],
 )
-def test_asl_takes_the_nearest_t1w_by_session_order(tmp_path, t1ws, asl, expected):
+def test_asl_takes_the_nearest_in_time_by_session_order(tmp_path, t1ws, asl, expected):
     assert paired(tmp_path, t1ws, asl) == expected
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.ndimage import affine_transform
 from scipy.spatial.transform import Rotation
 
-from bids_app.dataset.asl_sidecar import describe_acquisition
 from bids_app.dataset.sidecar import Sidecar
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.volume import Grid, Volume, scaling
-from bids_app.perfusion.alignment import Head
+from bids_app.perfusion.alignment import TargetAnatomy
+from bids_app.perfusion.inputs.sidecar import describe_acquisition
 from bids_app.perfusion.pipeline import measure_perfusion
 from bids_app.templates.builtin import load_template
 
@@ -37,7 +37,7 @@ PAIRS = ["m0scan"] + ["control", "label"] * 2
 @cache
 def head():
     template = load_template()
-    return Head(*(coarsen(image, 3.0) for image in (template.t1w, template.gm, template.wm, template.csf)))
+    return TargetAnatomy(*(coarsen(image, 3.0) for image in (template.t1w, template.gm, template.wm, template.csf)))
 
 
 @cache

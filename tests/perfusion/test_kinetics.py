@@ -7,7 +7,7 @@ from scipy.optimize import least_squares
 
 from bids_app.perfusion.constants import choose_constants
 from bids_app.perfusion.kinetics import KineticModel, difference_signal, fit_flow_and_transit, single_delay_flow
-from bids_app.perfusion.quantification import quantify
+from bids_app.perfusion.maps import quantify
 from tests.perfusion.phantom import describe
 
 DELAYS = np.array([0.25, 0.5, 1.0, 1.5, 2.0, 2.5])

@@ -10,7 +10,7 @@ from bids_app.imaging.volume import Volume
 from bids_app.perfusion.alignment import align_to_head
 from bids_app.perfusion.quality import DOUBTFUL_ALIGNMENT
 from bids_app.perfusion.realignment import distance_mm
-from bids_app.perfusion.regions import RegionalFlows, carry
+from bids_app.perfusion.regions import RegionalFlows, warp_flow
 from tests.perfusion import phantom
 from tests.perfusion.phantom import PAIRS, grey_flow, measure, pcasl_label, rigid, series_of, simple_series, volume_of
 
@@ -98,9 +98,9 @@ def test_what_a_slab_misses_is_missing_not_zero():
     assert np.isnan([rows["left_cerebellum"].cbf, rows["left_cerebellum"].cbf_pvc]).all()
     assert 0.1 < rows["temporal_gm"].coverage < 0.5
     assert rows["temporal_gm"].cbf_pvc == pytest.approx(60, rel=0.05)
-    carried = carry(perfusion.gm_cbf, phantom.head().gm.grid, Transform(perfusion.t1w_to_asl)).data
-    assert np.isnan(carried[:, :, :24]).all()
-    assert np.nanpercentile(carried, 1) > 40
+    warped = warp_flow(perfusion.gm_cbf, phantom.head().gm.grid, Transform(perfusion.t1w_to_asl)).data
+    assert np.isnan(warped[:, :, :24]).all()
+    assert np.nanpercentile(warped, 1) > 40
 
 
 @pytest.mark.parametrize(

@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
-from bids_app.dataset.asl import open_asl
-from bids_app.dataset.discovery import find_scans
-from bids_app.dataset.images import read_volume
+from bids_app.dataset.discovery import Selection
+from bids_app.io.images import read_volume
+from bids_app.modalities import find_scans
 from bids_app.perfusion.calibration import recovered_share
 from bids_app.perfusion.constants import choose_constants
-from bids_app.perfusion.quantification import quantify
-from bids_app.settings import Settings
+from bids_app.perfusion.inputs.series import open_asl
+from bids_app.perfusion.maps import quantify
 
 
 def plain_flow(root, pairs=slice(None), correct_m0=True):
     """Flow and transit time with no motion correction, outlier rejection or smoothing, and the brain's mask."""
-    asl = open_asl(find_scans(Settings(root, root))[-1])
+    asl = open_asl(find_scans(Selection(root))[-1])
     acquisition, data = asl.acquisition, asl.read_images()[0].data.astype(float)
     constants, timings = choose_constants(acquisition), acquisition.timings
     means = np.stack([(data[..., t.controls] - data[..., t.labels])[..., pairs].mean(axis=-1) for t in timings], -1)

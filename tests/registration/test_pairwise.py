@@ -6,9 +6,10 @@ from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix
 from bids_app.registration.linear import register_linear
-from bids_app.registration.pairwise import PAIR_LEVELS, align, deformation
+from bids_app.registration.pairwise import PAIR_LEVELS, deformation
 from bids_app.templates.builtin import load_template
 from tests.heads import affine, triples, wave, wavy
+from tests.registration.brains import align
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.classification_cohorts import make_cohort, write_images
-from bids_app.group import run_group
-from bids_app.report.demographics import Demographics
+from bids_app.cohort.section.demographics import Demographics
+from bids_app.group import classify, run_group, write_reports
+from bids_app.norms.run.step import score_cohort
 from bids_app.settings import Settings
-from bids_app.steps.classification import run_classification
-from bids_app.steps.norms import score_cohort
-from bids_app.steps.reports import write_group_report
+from tests.classification.cohorts import make_cohort, write_images
 from tests.cohorts import healthy, process, settings_for
 
 HOSTILE = "<script>alert(1)</script>"
@@ -86,7 +84,7 @@ def test_every_figure_of_both_papers_is_shown_and_saved(tmp_path, open_report):
     settings = Settings(tmp_path, tmp_path, "group", features=("hippocampus", "voxel"), **QUICK)
     (tmp_path / "group/figures").mkdir(parents=True)
     (tmp_path / "group/figures/of-an-earlier-run.svg").touch()
-    write_group_report(cohort, score_cohort(cohort, None), run_classification(cohort, settings), settings)
+    write_reports(cohort, score_cohort(cohort, None), classify(cohort, settings), settings)
 
     page = open_report(tmp_path / "group.html")
     saved = {path.name for path in (tmp_path / "group/figures").iterdir()}
@@ -106,7 +104,7 @@ def test_every_figure_of_both_papers_is_shown_and_saved(tmp_path, open_report):
 
 
 def test_a_step_that_failed_is_named(tmp_path, open_report):
-    write_group_report(make_cohort({"CN": 2}), None, None, Settings(tmp_path, tmp_path), [f"Too few {HOSTILE}."])
+    write_reports(make_cohort({"CN": 2}), {}, None, Settings(tmp_path, tmp_path), [f"Too few {HOSTILE}."])
     assert f"Too few {HOSTILE}." in open_report(tmp_path / "group.html").inner_text("#findings")
 
 

@@ -1,17 +1,17 @@
-from bids_app.steps.cohort import load_cohort
-from bids_app.steps.norms import score_cohort
-from bids_app.steps.reports import write_citation
+from bids_app.group import load_cohort, write_reports
+from bids_app.norms.run.step import score_cohort
+from bids_app.report.citation import write_citation
 from tests.cohorts import PCASL, healthy, process, processed_cohort, settings_for
 
 
-def citation(folder, *results, **options):
-    write_citation(settings_for(folder, **options), *results)
+def citation(folder):
+    write_citation(folder / "out")
     return (folder / "out/logs/CITATION.md").read_text(encoding="utf-8")
 
 
 def test_the_text_follows_the_results_and_not_the_last_command(tmp_path):
     process(tmp_path, "sub-1", {"icv": 1500})
-    text = citation(tmp_path, bias="n4")
+    text = citation(tmp_path)
     assert "polynomial" in text and "NeuroImage: Clinical" in text
     assert not any(word in text for word in ("N4", "ANTs", "spin", "Alsop"))
 
@@ -25,6 +25,7 @@ def test_the_text_follows_the_results_and_not_the_last_command(tmp_path):
 def test_a_later_participant_run_keeps_the_groups_paragraph(tmp_path):
     processed_cohort(tmp_path, healthy(12))
     cohort = load_cohort(settings_for(tmp_path))
-    text = citation(tmp_path, cohort, score_cohort(cohort, None, "linear"))
+    write_reports(cohort, score_cohort(cohort, None, "linear"), None, settings_for(tmp_path))
+    text = (tmp_path / "out/logs/CITATION.md").read_text(encoding="utf-8")
     assert "12 controls of this cohort" in text and "logarithmic" not in text
     assert citation(tmp_path) == text

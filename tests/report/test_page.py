@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from bids_app.classification.section.words import contrast_sides
+from bids_app.cohort.section.outliers import robust_distances
+from bids_app.figures.words import plain_name
 from bids_app.report import page
-from bids_app.report.names import contrast_sides, plain_name
-from bids_app.report.outliers import robust_distances
 
 
 @given(st.floats(0, 100))

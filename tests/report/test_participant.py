@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bids_app.cohort.cohort import Scan
-from bids_app.dataset.files import read_json, write_json
+from bids_app.cohort.cohort import Observation
+from bids_app.group import classify, load_cohort
+from bids_app.io.files import read_json, write_json
+from bids_app.norms.run.step import run_norms
+from bids_app.participant.scoring import score_participant
+from bids_app.quantities import VOLUME
 from bids_app.report import participant
-from bids_app.report.names import TOTAL_VOLUMES
+from bids_app.report.participant import write_participant_report
 from bids_app.settings import Settings
-from bids_app.steps.classification import run_classification
-from bids_app.steps.cohort import load_cohort
-from bids_app.steps.norms import run_norms
-from bids_app.steps.reports import write_participant_report
-from bids_app.steps.scoring import score_participant
 from tests.cohorts import process
 from tests.datasets import make_dataset, morphoflow, t1w_name
 
@@ -71,16 +70,16 @@ def test_with_a_reference_it_shows_centiles_curves_and_probabilities(study, tmp_
     source, groups = own.sources["morphoflow"], np.repeat(["CN", "AD"], 30)
     values = source.values * random.normal(1, 0.05, (60, len(source.names)))
     values[groups == "CN", source.names.index("left_hippocampus")] *= 1.5
-    measures = replace(source, values=values, flow_protocols=source.flow_protocols.repeat(60))
-    scans = tuple(Scan(f"sub-r{index:02}") for index in range(60))
+    measures = replace(source, values=values, protocols={"flow": source.protocols["flow"].repeat(60)})
+    scans = tuple(Observation(f"sub-r{index:02}") for index in range(60))
     covariates = {"age": random.uniform(50, 90, 60)}
     cohort = replace(own, scans=scans, groups=groups, control="CN", covariates=covariates, constants={})
     cohort = replace(cohort, sources={"morphoflow": measures})
     fitting = replace(study, output_dir=tmp_path / "norms", features=("hippocampus",), cv=("loo",), permutations=0)
-    run_norms(cohort, None, fitting)
-    run_classification(cohort, fitting)
+    run_norms(cohort, None, tmp_path / "norms/group", "auto", adapt=False)
+    classify(cohort, fitting)
     score_participant(replace(study, reference=tmp_path / "norms"), "002")
-    write_participant_report(study, "002")
+    write_participant_report(study.bids_dir, study.output_dir, "002")
 
     page, scores = open_report(tmp_path / "out/sub-002.html"), table(tmp_path, "anat/*_zscores.tsv")
     assert cells(page, "Hippocampus")[1] == "▼ <1"
@@ -105,7 +104,7 @@ def test_a_scan_that_cannot_be_read_has_a_report(tmp_path, open_report):
 def test_a_failed_scan_shows_its_pictures_but_no_number(study, open_report):
     qc = next(study.output_dir.glob("sub-002/anat/*_qc.json"))
     write_json(qc, read_json(qc) | {"Status": "fail", "Reasons": ["It fits <badly>."]})
-    write_participant_report(study, "002")
+    write_participant_report(study.bids_dir, study.output_dir, "002")
     page = open_report(study.output_dir / "sub-002.html")
     assert "It fits <badly>." in page.inner_text(".verdicts")
     assert titles(page)[:5] == ANATOMY
@@ -115,7 +114,7 @@ def test_a_failed_scan_shows_its_pictures_but_no_number(study, open_report):
 def test_results_of_a_replaced_scan_are_withheld(study, open_report):
     shutil.copy(study.bids_dir / t1w_name("001"), study.bids_dir / t1w_name("002"))
     (study.bids_dir / "participants.tsv").write_text("no\theader\n")
-    write_participant_report(study, "002")
+    write_participant_report(study.bids_dir, study.output_dir, "002")
     page = open_report(study.output_dir / "sub-002.html")
     assert "out of date" in page.inner_text(".verdicts")
     assert "Age, sex and the times of sessions are not shown" in page.inner_text("main")
@@ -133,8 +132,8 @@ def test_jobs_for_two_sessions_end_with_one_complete_report(tmp_path, monkeypatc
         return []
 
     def finish_session(name, hippocampus):
-        process(tmp_path, f"sub-1_ses-{name}", {"hippocampus": hippocampus} | dict.fromkeys(TOTAL_VOLUMES, 1000))
-        write_participant_report(settings, "1")
+        process(tmp_path, f"sub-1_ses-{name}", {"hippocampus": hippocampus} | dict.fromkeys(VOLUME.total_regions, 1000))
+        write_participant_report(settings.bids_dir, settings.output_dir, "1")
 
     monkeypatch.setattr(participant, "_sections", slow_sections)
     make_dataset(settings.bids_dir, {"sub-1/sub-1_sessions.tsv": "session_id\tage\nses-late\t72\nses-soon\t70\n"})

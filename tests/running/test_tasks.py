@@ -13,7 +13,7 @@ from bids_app.settings import Settings
 
 
 def workers(**options):
-    return Workers(Settings(None, None, **options))
+    return Workers(Settings(None, None, **options).limits)
 
 
 def act(item):

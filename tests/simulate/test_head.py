@@ -5,11 +5,11 @@ import pytest
 
 from bids_app.simulate import head as heads
 from bids_app.simulate import scanner
-from bids_app.simulate.people import Design, brain_of, recruit
+from bids_app.simulate.people import StudyPlan, brain_of, recruit
 from bids_app.simulate.phantom import load_phantom
 from bids_app.templates.structures import LABELS, STRUCTURES
 
-VISIT = recruit(Design(1, 0))[0]
+VISIT = recruit(StudyPlan(1, 0))[0]
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from bids_app.simulate.people import Design, brain_of, recruit
+from bids_app.simulate.people import StudyPlan, brain_of, recruit
 from bids_app.templates.structures import STRUCTURES
 
 AT = {structure.name: index for index, structure in enumerate(STRUCTURES)}
@@ -15,7 +15,7 @@ AT = {structure.name: index for index, structure in enumerate(STRUCTURES)}
 @given(st.integers(1, 12), st.integers(0, 12), st.integers(1, 3), st.data())
 def test_the_cohort_has_the_people_and_sessions_asked_for(controls, patients, sites, data):
     follow_up = data.draw(st.integers(0, controls + patients))
-    visits = recruit(Design(controls, patients, follow_up=follow_up, sites=sites))
+    visits = recruit(StudyPlan(controls, patients, follow_up=follow_up, sites=sites))
     first = {visit.number: visit for visit in visits if visit.session == 1}
     later = [visit for visit in visits if visit.session == 2]
     assert [visit.group for visit in first.values()] == ["CN"] * controls + ["AD"] * patients
@@ -25,7 +25,7 @@ def test_the_cohort_has_the_people_and_sessions_asked_for(controls, patients, si
 
 @given(st.integers(0, 10**6), st.sampled_from(["AD", "FTD"]))
 def test_without_an_effect_a_patient_is_a_control(seed, group):
-    control = recruit(Design(1, 0, effect=0, seed=seed))[0]
+    control = recruit(StudyPlan(1, 0, effect=0, seed=seed))[0]
     healthy, ill = brain_of(control), brain_of(replace(control, group=group))
     assert (healthy.icv_ml, healthy.ventricle_growth) == (ill.icv_ml, ill.ventricle_growth)
     assert np.array_equal(healthy.loss, ill.loss) and np.array_equal(healthy.flow, ill.flow)
@@ -33,7 +33,7 @@ def test_without_an_effect_a_patient_is_a_control(seed, group):
 
 @pytest.fixture(scope="module")
 def cohort():
-    visits = recruit(Design(150, 150, ftd=150))
+    visits = recruit(StudyPlan(150, 150, ftd=150))
     return visits, [brain_of(visit) for visit in visits]
 
 

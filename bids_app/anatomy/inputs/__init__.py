@@ -1,0 +1,1 @@
+"""The atlases and templates that a user can add to the built-in one."""

@@ -1,0 +1,1 @@
+"""The `anat/` outputs of a T1w scan."""

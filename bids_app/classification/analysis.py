@@ -1,0 +1,153 @@
+"""A cohort's whole analysis, cut into tasks that any executor can run."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from bids_app.classification.classifier import fit_classifiers
+from bids_app.classification.contrasts import Contrast, Grouping
+from bids_app.classification.features import MAPPED_MODALITIES, FeatureSet, People
+from bids_app.classification.folds import Fold, fewer_folds
+from bids_app.classification.metrics import performance, spread_over_repeats
+from bids_app.classification.permutation import Significance, chance_p, weight_significance
+from bids_app.classification.probability import at_prevalence, couple
+from bids_app.classification.results import ClassifierKey, Multiclass, Result
+from bids_app.classification.saved import SavedClassifiers
+from bids_app.classification.validation import Problem, by_repeat, cross_validate
+
+MAX_BATCH_FOLDS = 25  # enough that reading the features hardly counts, and few enough to share out evenly
+Task = Callable[[], Any]
+Run = Callable[[Sequence[Task], str], Iterator[Any]]  # runs tasks under a title, and yields their results in order
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One feature set and one grouping of people, under one cross-validation `scheme`."""
+
+    features: FeatureSet
+    grouping: Grouping
+    scheme: str
+    folds: Sequence[Fold]
+
+    def key(self, contrast: str, modality: str) -> ClassifierKey:
+        return ClassifierKey(self.features.source, contrast, self.features.name, modality, self.scheme)
+
+
+@dataclass(frozen=True, eq=False)
+class Final:
+    """The classifiers of one contrast and feature set, fitted to everyone, and the tests of their weights."""
+
+    saved: SavedClassifiers
+    significance: Mapping[str, Significance]
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """The cross-validation and the final fits of a cohort, cut into tasks.
+
+    `rows` gives the cohort's row of each of `people`. A batch of folds holds at most `batch_mb` megabytes.
+    """
+
+    people: People
+    rows: np.ndarray
+    run: Run
+    permutations: int
+    seed: int
+    prevalence: float | None = None
+    batch_mb: float = 500.0
+
+    def evaluate(self, trials: Sequence[Trial]) -> tuple[list[Result], list[Multiclass]]:
+        chances = self._test_against_chance(trials)
+        results: list[Result] = []
+        multiclass: list[Multiclass] = []
+        for trial, probabilities in zip(trials, self._cross_validate(trials), strict=True):
+            for contrast, by_modality in probabilities.items():
+                results += self._results(trial, contrast, by_modality, chances[_chance_key(trial, contrast)])
+            if len(trial.grouping.names) > 2:
+                multiclass += _multiclass(trial, probabilities)
+        return results, multiclass
+
+    def fit(self, jobs: Sequence[tuple[FeatureSet, Grouping]]) -> Iterator[Final]:
+        """Fit to everyone. The results come one at a time, since those of voxels are large."""
+        tasks = [
+            partial(_fit_final, self._problem(features, grouping, contrast), contrast, self.permutations, self.seed)
+            for features, grouping in jobs
+            for contrast in grouping.pairs
+        ]
+        return self.run(tasks, "Final classifiers and maps")
+
+    def _problem(self, features: FeatureSet, grouping: Grouping, contrast: Contrast) -> Problem:
+        return Problem(features, self.people, grouping.signs(contrast))
+
+    def _cross_validate(self, trials: Sequence[Trial]) -> Iterator[dict[Contrast, dict[str, np.ndarray]]]:
+        """Yield each trial's probabilities (repeats, rows), by contrast and modality."""
+        batches = [{contrast: self._batches(trial, contrast) for contrast in trial.grouping.pairs} for trial in trials]
+        done = self.run([task for own in batches for tasks in own.values() for task in tasks], "Cross-validation")
+        for trial, own in zip(trials, batches, strict=True):
+            yield {contrast: self._gather(trial, list(islice(done, len(tasks)))) for contrast, tasks in own.items()}
+        next(done, None)  # lets the runner finish
+
+    def _batches(self, trial: Trial, contrast: Contrast) -> list[Task]:
+        problem, folds = self._problem(trial.features, trial.grouping, contrast), trial.folds
+        size = int(np.clip(self.batch_mb // problem.megabytes_a_fold(), 1, MAX_BATCH_FOLDS))
+        return [partial(cross_validate, problem, folds[start : start + size]) for start in range(0, len(folds), size)]
+
+    def _gather(self, trial: Trial, batches: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        return {
+            modality: by_repeat(trial.folds, np.concatenate([batch[modality] for batch in batches]), len(self.rows))
+            for modality in batches[0]
+        }
+
+    def _test_against_chance(self, trials: Sequence[Trial]) -> dict[tuple, dict[str, float]]:
+        tasks = {}
+        for trial in trials:
+            folds = fewer_folds(trial.scheme, list(trial.folds), trial.grouping.classes, self.people, self.seed)
+            for contrast in trial.grouping.pairs:
+                problem = self._problem(trial.features, trial.grouping, contrast)
+                tasks[_chance_key(trial, contrast)] = partial(chance_p, problem, folds, self.permutations, self.seed)
+        return dict(zip(tasks, self.run(list(tasks.values()), "Tests against chance"), strict=True))
+
+    def _results(
+        self, trial: Trial, contrast: Contrast, probabilities: dict[str, np.ndarray], chance: dict[str, float]
+    ) -> Iterator[Result]:
+        """Yield each modality's result, in which a person's prediction is the mean of their probabilities over the
+        repeats.
+        """
+        signs = trial.grouping.signs(contrast)
+        for modality, repeats in probabilities.items():
+            tested = (signs != 0) & np.isfinite(repeats[0])
+            truth, probability = signs[tested] > 0, at_prevalence(repeats[:, tested].mean(axis=0), self.prevalence)
+            metrics = performance(probability, truth, len(trial.folds) > 1, self.prevalence)
+            metrics["p_chance"] = chance[modality]
+            if len(repeats) > 1:
+                metrics |= spread_over_repeats(at_prevalence(repeats[:, tested], self.prevalence), truth)
+            key = trial.key(contrast.name, modality)
+            yield Result(key, *contrast.sides, self.rows[tested], truth, probability, metrics)
+
+
+def _chance_key(trial: Trial, contrast: Contrast) -> tuple:
+    """Return the key of a test against chance. Leave-one-out and repeated folds share one."""
+    return trial.features, contrast, "repeated" if trial.scheme == "loo" else trial.scheme
+
+
+def _multiclass(trial: Trial, probabilities: dict[Contrast, dict[str, np.ndarray]]) -> Iterator[Multiclass]:
+    """Combine the classifiers of every pair of groups into confusion matrices. The most probable group wins."""
+    names, tested = trial.grouping.names, np.unique(np.concatenate([fold.test for fold in trial.folds]))
+    distinct = {frozenset(pair): contrast for contrast, pair in trial.grouping.pairs.items()}.values()
+    for modality in next(iter(probabilities.values())):
+        pairs = {trial.grouping.pairs[one]: probabilities[one][modality][:, tested].mean(axis=0) for one in distinct}
+        confusion = np.zeros((len(names), len(names)), int)
+        np.add.at(confusion, (trial.grouping.classes[tested], couple(pairs, len(names)).argmax(axis=1)), 1)
+        yield Multiclass(trial.key(":".join(names), modality), names, confusion)
+
+
+def _fit_final(problem: Problem, contrast: Contrast, permutations: int, seed: int) -> Final:
+    training = problem.training()
+    (classifiers,) = fit_classifiers(problem.features, [training])
+    saved = SavedClassifiers.of(problem.features, contrast, classifiers, problem.people, training.rows)
+    mapped = [name for name in problem.features.channels if name in MAPPED_MODALITIES]
+    return Final(saved, {name: weight_significance(problem, name, permutations, seed) for name in mapped})

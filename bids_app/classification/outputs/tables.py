@@ -1,0 +1,211 @@
+"""The tables of the classifiers, each with a sidecar that explains its columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bids_app.classification.results import (
+    VALIDATION,
+    Classification,
+    ClassifierKey,
+    Comparison,
+    Multiclass,
+    Predictions,
+    Result,
+    Unclassified,
+)
+from bids_app.cohort.cohort import Observation
+from bids_app.dataset.scan import derivative
+from bids_app.io.files import remove_folder, write_bytes
+from bids_app.io.tables import read_rows, remove_tables, write_described
+
+TABLES = ("performance", "predictions", "comparisons", "multiclass", "confusion", "unclassified")
+MAPS = "maps"
+CLASSIFIERS_FILE = "classifiers.json"
+ARRAYS = "classifiers"
+PERFORMANCE = {
+    "n": "People tested.",
+    "auc": "Area under the ROC curve of one probability a person.",
+    "auc_low": "Lower end of its 95% interval.",
+    "auc_high": "Upper end of its 95% interval.",
+    "sensitivity": "Share of positives predicted positive.",
+    "specificity": "Share of negatives predicted negative.",
+    "balanced_accuracy": "Mean of sensitivity and specificity.",
+    "ppv": "Positive predictive value, among the people tested or at --prevalence.",
+    "npv": "Negative predictive value, likewise.",
+    "lr_positive": "Sensitivity / (1 - specificity); n/a with no false positive.",
+    "lr_negative": "(1 - sensitivity) / specificity; n/a with no true negative.",
+    "p_chance": "Permutation p of the AUC.",
+    "n_positive": "Positives tested.",
+    "n_negative": "Negatives tested.",
+    "best_sum": "Largest sensitivity + specificity at any threshold. Optimistic: it is chosen on the people tested.",
+    "auc_repeat_mean": "Mean of each repeat's AUC.",
+    "auc_repeat_sd": "Their SD: the effect of the split, not a standard error.",
+    "balanced_accuracy_repeat_mean": "Mean of each repeat's balanced accuracy.",
+    "balanced_accuracy_repeat_sd": "Their SD.",
+}
+COMPARISON = {
+    "n": "People tested by both.",
+    "only_first": "People whom the first classifier alone got right.",
+    "only_second": "People whom the other alone got right.",
+    "p_exact": "McNemar's exact test, two-sided.",
+    "p_yates": "McNemar's chi-square test with Yates' correction.",
+    "p_exact_holm": "p_exact with Holm's adjustment, within the contrast and scheme.",
+    "p_yates_holm": "p_yates likewise.",
+}
+MEANINGS = {
+    "source": "Whose measures: morphoflow, freesurfer or measures.",
+    "contrast": "POSITIVE:NEGATIVE, FROM:TO:MONTHS for a conversion, or the groups of a multiclass result.",
+    "features": "The feature set; covariates sees no image.",
+    "modality": "gm, cbf, one of their four combinations, or table.",
+    "cv": "loo, repeated, holdout or site; external with --reference.",
+    "other_source": "The source of the second classifier.",
+    "other_features": "Its feature set, or chance.",
+    "other_modality": "Its modality.",
+    "truth": "The person's own group.",
+    "predicted": "The more probable group.",
+    "probability": "Of the contrast's positive side, at equal priors or at --prevalence.",
+    "caution": "Why this probability deserves less trust.",
+    "accuracy": "Share of people put in their own group.",
+    "count": "People with this truth and this prediction.",
+    "reason": "Why the person is in none of these classifiers.",
+    **PERFORMANCE,
+}
+
+
+def clear_results(folder: Path) -> None:
+    remove_tables(folder, TABLES)
+    remove_folder(folder / MAPS)
+
+
+class DescribedTable(NamedTuple):
+    """The columns of a table, and what its sidecar says of the whole and of columns that `MEANINGS` does not cover."""
+
+    columns: Mapping[str, Any]
+    description: str
+    meanings: Mapping[str, str] = {}
+    digits: int = 8
+
+    def write(self, path: Path) -> None:
+        known = {**MEANINGS, **self.meanings}
+        sidecar = {name: {"Description": known[name]} for name in self.columns if name in known}
+        write_described(path, self.columns, {"Description": self.description, **sidecar}, self.digits)
+
+
+def evaluation_tables(
+    found: Classification, scans: Sequence[Observation], predictions: Sequence[Predictions]
+) -> dict[str, DescribedTable]:
+    """Return each table that has any row, by name. `performance` comes last, so its file marks a finished run."""
+    tables = {"unclassified": _unclassified(found.unclassified)} if found.unclassified else {}
+    tables |= {"predictions": _predictions(scans, predictions)} if predictions else {}
+    tables |= _multiclass(found.multiclass) if found.multiclass else {}
+    if found.results:
+        tables |= {"comparisons": _comparisons(found.comparisons), "performance": _performance(found.results)}
+    return tables
+
+
+def write_evaluation(
+    folder: Path, found: Classification, scans: Sequence[Observation], predictions: Sequence[Predictions]
+) -> None:
+    for name, table in evaluation_tables(found, scans, predictions).items():
+        table.write(folder / f"{name}.tsv")
+
+
+def _performance(results: Sequence[Result]) -> DescribedTable:
+    numbers = {name: np.array([result.performance.get(name, np.nan) for result in results]) for name in PERFORMANCE}
+    columns = {**key_columns(result.key for result in results), **numbers}
+    return DescribedTable(columns, "How well each classifier tells its contrast apart.")
+
+
+def _predictions(scans: Sequence[Observation], predictions: Sequence[Predictions]) -> DescribedTable:
+    people = [scans[row] for own in predictions for row in own.rows]
+    columns = {
+        "participant_id": [scan.participant for scan in people],
+        "session_id": [scan.session for scan in people],
+        **key_columns(own.key for own in predictions for _ in own.rows),
+        "truth": np.concatenate([own.truth for own in predictions]),
+        "predicted": np.concatenate([own.predicted for own in predictions]),
+        "probability": np.concatenate([own.probability for own in predictions]),
+    }
+    if any(own.cautions for own in predictions):
+        columns["caution"] = [caution for own in predictions for caution in own.cautions]
+    return DescribedTable(columns, "Predictions by classifiers that never saw the person.", digits=12)
+
+
+def write_scan_predictions(prefix: Path, row: int, predictions: Sequence[Predictions]) -> None:
+    """Write the predictions for one row of the cohort, beside that scan's other results."""
+    found = [(own, at) for own in predictions for at in np.flatnonzero(own.rows == row)]
+    columns = {
+        **{name: values for name, values in key_columns(own.key for own, _ in found).items() if name != "cv"},
+        "predicted": [own.predicted[at] for own, at in found],
+        "probability": np.array([own.probability[at] for own, at in found]),
+        "caution": [own.cautions[at] for own, at in found],
+        **{name: [own.validation.get(name) for own, _ in found] for name in ("cv", *VALIDATION)},
+    }
+    if found:
+        description = "Predictions by the saved classifiers, each with its performance in the cohort that it came from."
+        DescribedTable(columns, description, digits=6).write(derivative(prefix, "predictions.tsv"))
+
+
+def _comparisons(comparisons: Sequence[Comparison]) -> DescribedTable:
+    others = key_columns(test.second or ClassifierKey("", "", "chance", "", "") for test in comparisons)
+    columns = {
+        **key_columns(test.first for test in comparisons),
+        **{f"other_{name}": others[name] for name in ("source", "features", "modality")},
+        **{name: np.array([getattr(test, name) for test in comparisons]) for name in COMPARISON},
+    }
+    return DescribedTable(columns, "McNemar's tests on one prediction a person.", COMPARISON)
+
+
+def _multiclass(results: Sequence[Multiclass]) -> dict[str, DescribedTable]:
+    summary = {
+        **key_columns(result.key for result in results),
+        "n": [int(result.confusion.sum()) for result in results],
+        "accuracy": np.array([result.accuracy for result in results]),
+        "balanced_accuracy": np.array([result.balanced_accuracy for result in results]),
+    }
+    meanings = {"balanced_accuracy": "Mean over the groups of the share put in their own group."}
+    cells = [
+        (result, truth, predicted) for result in results for truth, predicted in np.ndindex(result.confusion.shape)
+    ]
+    confusion = {
+        **key_columns(result.key for result, _, _ in cells),
+        "truth": [result.groups[truth] for result, truth, _ in cells],
+        "predicted": [result.groups[predicted] for result, _, predicted in cells],
+        "count": [int(result.confusion[truth, predicted]) for result, truth, predicted in cells],
+    }
+    return {
+        "multiclass": DescribedTable(summary, "Three or more groups told apart at once.", meanings),
+        "confusion": DescribedTable(confusion, "The confusion matrices of multiclass.tsv, a cell a row."),
+    }
+
+
+def _unclassified(people: Sequence[Unclassified]) -> DescribedTable:
+    columns = {
+        "participant_id": [person.scan.participant for person in people],
+        "session_id": [person.scan.session for person in people],
+        **{name: [getattr(person, name) for person in people] for name in ("contrast", "features", "reason")},
+    }
+    meanings = {"contrast": "The contrast concerned, or all.", "features": "The feature sets concerned, or all."}
+    return DescribedTable(columns, "Who is left out of which classifiers, and why.", meanings)
+
+
+def key_columns(keys: Iterable[ClassifierKey]) -> dict[str, list[str]]:
+    listed = list(keys)
+    return {name: [key[place] for key in listed] for place, name in enumerate(ClassifierKey._fields)}
+
+
+def read_scan_predictions(prefix: Path) -> list[dict[str, Any]]:
+    return read_rows(derivative(prefix, "predictions.tsv"), "contrast", numbers=("probability", *VALIDATION))
+
+
+def clear_model(folder: Path) -> None:
+    (folder / CLASSIFIERS_FILE).unlink(missing_ok=True)
+    remove_folder(folder / ARRAYS)
+
+
+def copy_model(source: Path, folder: Path) -> None:
+    for path in (*(source / ARRAYS).glob("*.npz"), source / CLASSIFIERS_FILE):
+        write_bytes(folder / path.relative_to(source), path.read_bytes())

@@ -1,0 +1,123 @@
+"""Which feature sets meet which designs and folds, and what has to be skipped."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bids_app.classification.analysis import Trial
+from bids_app.classification.contrasts import Contrast, Grouping, make_groupings, too_small
+from bids_app.classification.features import ON_EVERYONE, FeatureSet, People
+from bids_app.classification.folds import FOLDS, REPEATS, Fold, make_folds
+
+MAX_LOST_TO_FLOW = 0.2  # if a larger share has no flow, grey matter is also classified on everyone
+SMALL_GROUP = 10
+MAX_PEOPLE = 10_000  # in one contrast: time and memory grow with the square of the number
+WORKER_MB = 300  # a process with its libraries and a few images
+PERMUTATION_BYTES = 20  # for each person: a label, and a coefficient in two precisions
+MIN_MEM_MB = 700  # nothing runs in less, whatever is asked
+
+
+@dataclass(eq=False)
+class Plan:
+    """The classifiers to fit and to validate.
+
+    `jobs` pairs each feature set with its groupings; `notes` are for the user.
+    """
+
+    jobs: list[tuple[FeatureSet, Grouping]] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def drop_small(signs: dict[Contrast, np.ndarray], notes: list[str], what: str = "") -> dict[Contrast, np.ndarray]:
+    """Return the contrasts that can be cross-validated. The reason for each other is added to `notes`."""
+    reasons = {contrast: too_small(contrast, own) for contrast, own in signs.items()}
+    notes += [f"Skipped {what}{contrast.name}: {reason}." for contrast, reason in reasons.items() if reason]
+    return {contrast: own for contrast, own in signs.items() if not reasons[contrast]}
+
+
+def drop_large(
+    signs: dict[Contrast, np.ndarray],
+    notes: list[str],
+    needs_mb: Callable[[np.ndarray], int],
+    mem_mb: int,
+    used_mb: int,
+) -> dict[Contrast, np.ndarray]:
+    """Return the contrasts that one worker has the memory for. The reason for each other is added to `notes`."""
+    kept = {}
+    for contrast, own in signs.items():
+        people, needed = np.count_nonzero(own), used_mb + needs_mb(own)
+        if people > MAX_PEOPLE:
+            notes.append(f"Skipped {contrast.name}: its {people} people are over the limit of {MAX_PEOPLE}.")
+        elif needed > max(mem_mb, MIN_MEM_MB):
+            notes.append(f"Skipped {contrast.name}: its {people} people need --mem-mb {needed} or more.")
+        else:
+            kept[contrast] = own
+    return kept
+
+
+def task_megabytes(signs: np.ndarray, has_flow: bool, permutations: int) -> int:
+    """Return a worker's least memory in MB: that of the test against chance, or of a map of p values."""
+    people, machines = int(np.count_nonzero(signs)), 4 if has_flow else 1
+    matrices = (FOLDS * machines + 1) * 8 * people**2
+    return WORKER_MB + max(matrices, PERMUTATION_BYTES * permutations * people) // 2**20
+
+
+def make_plan(
+    feature_sets: Sequence[FeatureSet],
+    signs: dict[Contrast, np.ndarray],
+    has_flow: np.ndarray,
+    people: People,
+    schemes: Sequence[str],
+    seed: int,
+    repeats: int = REPEATS,
+) -> Plan:
+    """Pair each feature set with each grouping and its folds.
+
+    Sets that have flow, and their namesakes from other sources, take only the people who have it.
+    """
+    plan = Plan()
+    with_flow = {features.name for features in feature_sets if "cbf" in features.channels}
+    flow_signs = {contrast: own * has_flow for contrast, own in signs.items()} if with_flow else {}
+    flow_signs = drop_small(flow_signs, plan.notes, "the blood flow of ")
+    lost = {contrast: 1 - has_flow[own != 0].mean() for contrast, own in signs.items()}
+    everyone, flow_groupings = list(make_groupings(signs)), list(make_groupings(flow_signs))
+    no_flow = list(make_groupings({contrast: own for contrast, own in signs.items() if contrast not in flow_signs}))
+    also_everyone = list(make_groupings({one: signs[one] for one in flow_signs if lost[one] > MAX_LOST_TO_FLOW}))
+    imaged = {features.name for features in feature_sets} - {"covariates"}
+    for features in feature_sets:
+        if features.name in with_flow or (features.name == "covariates" and imaged == with_flow):
+            grey = features.without_flow()
+            plan.jobs += [(features, grouping) for grouping in flow_groupings] + [
+                (grey, grouping) for grouping in no_flow
+            ]
+            plan.jobs += [(replace(grey, name=grey.name + ON_EVERYONE), grouping) for grouping in also_everyone]
+        else:
+            plan.jobs += [(features, grouping) for grouping in everyone]
+    for scheme in schemes:
+        groupings = dict.fromkeys(grouping for _, grouping in plan.jobs)
+        made = {grouping: make_folds(scheme, grouping.classes, people, seed, repeats) for grouping in groupings}
+        folds = {
+            grouping: own for grouping, own in made.items() if _tests_every_class(scheme, grouping, own, plan.notes)
+        }
+        plan.trials += [Trial(*job, scheme, folds[job[1]]) for job in plan.jobs if job[1] in folds]
+    plan.notes += [
+        f"{contrast.name} has a group of fewer than {SMALL_GROUP}: its results are very uncertain."
+        for contrast, own in signs.items()
+        if min((own > 0).sum(), (own < 0).sum()) < SMALL_GROUP
+    ]
+    return plan
+
+
+def _tests_every_class(scheme: str, grouping: Grouping, folds: list[Fold], notes: list[str]) -> bool:
+    tested = np.concatenate([fold.test for fold in folds] or [np.zeros(0, int)])
+    names = ", ".join(contrast.name for contrast in grouping.pairs)
+    if len(set(grouping.classes[tested])) < len(grouping.names):
+        notes.append(f"Skipped --cv {scheme} for {names}: a group is found at too few sites to leave one out.")
+        return False
+    if scheme == "site" and (untested := int((grouping.classes >= 0).sum()) - len(tested)):
+        notes.append(
+            f"--cv site does not test {untested} people of {names}: they have no site, or it cannot be spared."
+        )
+    return True

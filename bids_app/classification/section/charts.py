@@ -1,0 +1,106 @@
+"""The figures of Bron 2014: AUC bars (figure 4), ROC curves (5), and grey matter against flow (6).
+
+Each takes results of one contrast under one validation scheme.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bids_app.classification.results import Result
+from bids_app.classification.section.words import COVARIATES_ONLY, MODALITY_NAMES, feature_name
+from bids_app.cohort.roc import roc_points
+from bids_app.figures import charts, colours
+from bids_app.figures.finished import Chart
+
+BAR_COLOURS = (*colours.SERIES[:-1], colours.YELLOW)  # for each of `MODALITY_NAMES`; black would hide the error bar
+HATCHES = ("", "////", "", "....", "", "xxxx", "")  # so that neighbours differ in print without colour too
+
+
+@charts.styled()
+def auc_bars(results: Sequence[Result]) -> Chart:
+    figure, (axes,) = charts.panels(1, columns=1, height_inches=3.0)
+    repeated = all("auc_repeat_sd" in result.performance for result in results)
+    sets: dict[str, list[Result]] = {}
+    for result in results:
+        sets.setdefault(feature_name(result.key), []).append(result)
+    start, ticks = 0, []
+    for members in sets.values():
+        for offset, result in enumerate(members):
+            _bar(axes, start + offset, result, repeated)
+        ticks.append(start + (len(members) - 1) / 2)
+        start += len(members) + 1
+    margin = max(12 - start / 2, 0)  # a few bars stay narrow
+    axes.axhline(0.5, color=colours.BLACK, linestyle=":", linewidth=1)
+    axes.set(ylim=(0, 1.02), xlim=(-1 - margin, start - 1 + margin), ylabel="AUC")
+    axes.set_xticks(ticks, map(charts.label, sets), rotation=25, ha="right", rotation_mode="anchor")
+    charts.legend_below(figure, [axes], columns=7)
+    spread = "mean and SD over the repeats, which shows stability and not error" if repeated else "95% intervals"
+    caption = f"With {spread}. The dotted line is chance."
+    return charts.finish(figure, _name("auc", results), "AUC by feature set and modality", caption)
+
+
+def _bar(axes: Axes, position: int, result: Result, repeated: bool) -> None:
+    found, index = result.performance, list(MODALITY_NAMES).index(result.key.modality)
+    if repeated:
+        height, errors = found["auc_repeat_mean"], [[found["auc_repeat_sd"]]] * 2
+    else:
+        height, errors = found["auc"], [[found["auc"] - found["auc_low"]], [found["auc_high"] - found["auc"]]]
+    style: dict[str, Any] = {"color": colours.GREY, "label": "Covariates alone"}
+    if result.key.features != COVARIATES_ONLY:
+        style = {"color": BAR_COLOURS[index], "hatch": HATCHES[index], "label": MODALITY_NAMES[result.key.modality]}
+    axes.bar(position, height, 0.95, yerr=errors, edgecolor="white", linewidth=0, error_kw={"lw": 1}, **style)
+
+
+@charts.styled()
+def roc_and_probabilities(results: Sequence[Result], groups: np.ndarray) -> Chart:
+    """Draw ROC curves, and each person's two probabilities if there is flow.
+
+    They are those of the voxel-wise classifiers, as in the paper, or else of the set with the most modalities.
+    """
+    imaged = [result for result in results if result.key.features != COVARIATES_ONLY] or results
+    names = [feature_name(result.key) for result in imaged]
+    name = max(names, key=lambda name: (names.count(name), name == "voxel"))
+    chosen = {result.key.modality: result for result in imaged if feature_name(result.key) == name}
+    both = "gm" in chosen and "cbf" in chosen
+    figure, all_axes = charts.panels(1 + both, columns=1 + both, height_inches=3.1)
+    curves = {MODALITY_NAMES[modality]: result for modality, result in chosen.items()}
+    order = [*list(MODALITY_NAMES.values())[:-1], "Covariates alone"]  # so that a modality has the colour of its bars
+    if baselines := [result for result in results if result.key.features == COVARIATES_ONLY and result not in imaged]:
+        curves["Covariates alone"] = baselines[0]
+    for curve, result in curves.items():
+        entry = f"{curve} ({result.performance['auc']:.2f})"
+        charts.roc_curve(
+            all_axes[0],
+            roc_points(result.probability, result.truth),
+            entry,
+            order.index(curve) if curve in order else 0,
+        )
+    charts.roc_frame(all_axes[0])
+    if both:
+        _grey_against_flow(all_axes[1], chosen["gm"], chosen["cbf"], groups)
+    for axes in all_axes:
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+    caption = "With each AUC." + " On the right, each person's two probabilities; the line is the mean rule's." * both
+    return charts.finish(figure, _name("roc", results), f"ROC curves of the {name} classifiers", caption)
+
+
+def _grey_against_flow(axes: Axes, grey: Result, flow: Result, groups: np.ndarray) -> None:
+    """Plot each person's probability from grey matter against that from flow.
+
+    In a conversion, sides stand for groups.
+    """
+    own = groups[grey.rows]
+    if set(own[grey.truth]) & set(own[~grey.truth]):
+        own = np.where(grey.truth, grey.positive, grey.negative)
+    for index, group in enumerate(dict.fromkeys([*own[grey.truth], *own[~grey.truth]])):
+        rows = own == group
+        charts.scatter(axes, grey.probability[rows], flow.probability[rows], group, **charts.series_style(index))
+    axes.plot([0, 1], [1, 0], color=colours.GREY, linewidth=1)
+    charts.unit_square(axes, "Probability from grey matter", "Probability from flow")
+
+
+def _name(kind: str, results: Sequence[Result]) -> list[str]:
+    return [kind, results[0].key.contrast, results[0].key.cv]

@@ -1,0 +1,108 @@
+"""What the group report shows of the classifiers of one contrast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_app.classification.comparison import holm
+from bids_app.classification.results import Classification, Comparison, Result, WeightMap
+from bids_app.classification.section.charts import auc_bars, roc_and_probabilities
+from bids_app.classification.section.words import COVARIATES_ONLY
+from bids_app.figures.finished import Chart
+from bids_app.figures.words import SIGNIFICANT
+
+MOST_BRAIN_MAPS = 9  # in one report: each takes a second and 0.3 MB
+TOP_REGIONS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The results of one scheme, the best first, and their tests, the smallest p first."""
+
+    scheme: str
+    results: list[Result]
+    comparisons: list[Comparison]
+    charts: list[Chart]
+
+    @property
+    def baseline(self) -> Result | None:
+        return next((result for result in self.results if result.key.features == COVARIATES_ONLY), None)
+
+    @property
+    def imaged(self) -> list[Result]:
+        return [result for result in self.results if result.key.features != COVARIATES_ONLY]
+
+    @property
+    def against_baseline(self) -> list[Comparison]:
+        return [
+            test
+            for test in self.comparisons
+            if test.second and (test.first.features == COVARIATES_ONLY) != (test.second.features == COVARIATES_ONLY)
+        ]
+
+    @property
+    def winners(self) -> int:
+        """The number of classifiers that are right more often than the covariates alone, allowing for how many were
+        tried.
+
+        Each must beat chance too: cross-validated covariates can do worse than that.
+        """
+        tests = self.against_baseline
+        better_than_chance = {result.key for result in self.imaged if result.performance["auc_low"] > 0.5}
+        ahead = [
+            (test.first if test.only_first > test.only_second else test.second) in better_than_chance for test in tests
+        ]
+        return int(np.sum(np.array(ahead, bool) & (holm(np.array([test.p_exact for test in tests])) < SIGNIFICANT)))
+
+
+@dataclass(frozen=True, eq=False)
+class ContrastSection:
+    contrast: str
+    validations: list[Validation]
+    maps: list[tuple[Chart, list[tuple[str, float]]]]  # each with its leading regions
+    undrawn_maps: int
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for one in self.validations for chart in one.charts] + [chart for chart, _ in self.maps]
+
+
+def contrast_sections(found: Classification, groups: np.ndarray) -> list[ContrastSection]:
+    """Draw and order what the report shows of each contrast. `groups` holds the diagnosis of each row of the cohort."""
+    imaged = [weights for weights in found.maps if weights.images]
+    drawn = sorted(imaged, key=lambda weights: weights.key.features != "voxel")[:MOST_BRAIN_MAPS]
+    sections = []
+    for contrast in dict.fromkeys(result.key.contrast for result in found.results):
+        own = [result for result in found.results if result.key.contrast == contrast]
+        validations = [
+            _validation(scheme, [result for result in own if result.key.cv == scheme], found.comparisons, groups)
+            for scheme in dict.fromkeys(result.key.cv for result in own)
+        ]
+        maps = [(_brain_map(weights), _leading(weights)) for weights in drawn if weights.key.contrast == contrast]
+        undrawn = sum(weights.key.contrast == contrast for weights in imaged) - len(maps)
+        sections.append(ContrastSection(contrast, validations, maps, undrawn))
+    return sections
+
+
+def _validation(
+    scheme: str, results: list[Result], comparisons: Sequence[Comparison], groups: np.ndarray
+) -> Validation:
+    keys = {result.key for result in results}
+    return Validation(
+        scheme,
+        sorted(results, key=lambda result: -result.performance["auc"]),
+        sorted((test for test in comparisons if test.first in keys), key=lambda test: test.p_exact),
+        [auc_bars(results), roc_and_probabilities(results, groups)],
+    )
+
+
+def _brain_map(weights: WeightMap) -> Chart:
+    from bids_app.classification.section.brain_maps import weight_chart  # nilearn is slow to import
+
+    return weight_chart(weights)
+
+
+def _leading(weights: WeightMap) -> list[tuple[str, float]]:
+    shares = zip(weights.table.get("name", ()), weights.table.get("percent_significant", ()), strict=False)
+    return sorted(((name, share) for name, share in shares if share > 0), key=lambda pair: -pair[1])[:TOP_REGIONS]

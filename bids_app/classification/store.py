@@ -1,0 +1,115 @@
+"""The classifiers of `group/model`: `classifiers.json`, and their arrays in numbered files under `classifiers/`.
+
+The JSON is written last and holds each array file's checksum, so a model is whole or is refused.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bids_app.classification.classifier import Classifier, Weights
+from bids_app.classification.contrasts import Contrast
+from bids_app.classification.outputs.tables import ARRAYS, CLASSIFIERS_FILE
+from bids_app.classification.saved import SavedClassifiers
+from bids_app.cohort.cohort import MeasureTable
+from bids_app.cohort.voxels import VoxelSpace
+from bids_app.derivatives.model import REMEDY, read_model_json, write_model_json
+from bids_app.errors import DataError
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Volume
+from bids_app.io.files import atomic_path, sha256
+from bids_app.registration.study import StudyTemplate
+
+VECTORS = ("weights", "means", "scales")
+SPACE = "space"
+
+
+class ModelWriter:
+    """A writer that saves classifiers one at a time. Nothing counts as saved before `finish`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._entries: list[dict[str, Any]] = []
+        self._checksums: dict[str, str] = {}
+
+    def add(self, saved: SavedClassifiers) -> None:
+        entry = asdict(saved)
+        arrays: dict[str, np.ndarray] = {}
+        for modality, classifier in entry["classifiers"].items():
+            for channel, part in classifier["parts"].items():
+                arrays |= {f"{modality}.{channel}.{name}": part.pop(name) for name in VECTORS}
+        self._write(str(len(self._entries)), arrays)
+        self._entries.append(entry)
+
+    def add_space(self, space: VoxelSpace) -> None:
+        arrays = {"mask": space.mask.data, "affine": space.mask.affine}
+        if (study := space.study) and (field := study.to_template.displacement):
+            arrays |= {"brain": study.brain.data, "matrix": study.to_template.matrix}
+            arrays |= {"field": field.data, "field_affine": field.affine}
+        self._write(SPACE, arrays)
+
+    def finish(self, tables: Mapping[str, MeasureTable], flow_protocols: Sequence[str]) -> None:
+        content = {
+            "provenance": {source: table.provenance for source, table in tables.items()},
+            "flow_protocols": flow_protocols,
+            "classifiers": self._entries,
+            "checksums": self._checksums,
+        }
+        write_model_json(self._folder / CLASSIFIERS_FILE, content)
+
+    def _write(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        path = self._folder / ARRAYS / f"{name}.npz"
+        with atomic_path(path) as partial:
+            np.savez(partial, allow_pickle=False, **arrays)
+        self._checksums[name] = sha256(path)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A model's description. Arrays are read as they are needed."""
+
+    path: Path
+    content: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> "SavedModel":
+        return cls(folder / CLASSIFIERS_FILE, read_model_json(folder / CLASSIFIERS_FILE))
+
+    def classifiers(self) -> Iterator[SavedClassifiers]:
+        for number, entry in enumerate(self.content["classifiers"]):
+            arrays, sides = self._arrays(str(number)), entry["contrast"]
+            yield SavedClassifiers(
+                entry["source"],
+                entry["features"],
+                Contrast(tuple(sides["positive"]), tuple(sides["negative"]), sides["months"]),
+                tuple(entry["columns"]),
+                {modality: _classifier(modality, own, arrays) for modality, own in entry["classifiers"].items()},
+                tuple(entry["ages"]),
+                tuple(entry["scanners"]),
+                entry["validation"],
+            )
+
+    def space(self) -> VoxelSpace:
+        arrays, study = self._arrays(SPACE), None
+        if "brain" in arrays:
+            to_template = Transform(arrays["matrix"], Volume(arrays["field"], arrays["field_affine"]))
+            study = StudyTemplate(Volume(arrays["brain"], arrays["affine"]), to_template)
+        return VoxelSpace(Volume(arrays["mask"], arrays["affine"]), study)
+
+    def _arrays(self, name: str) -> dict[str, np.ndarray]:
+        path = self.path.parent / ARRAYS / f"{name}.npz"
+        if not path.is_file() or sha256(path) != self.content["checksums"].get(name):
+            raise DataError(f"The saved model {path} is missing or corrupt: its checksum is wrong. {REMEDY}")
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+
+
+def _classifier(modality: str, entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Classifier:
+    parts = {
+        channel: Weights(**part | {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS})
+        for channel, part in entry["parts"].items()
+    }
+    return Classifier(**{**entry, "parts": parts})

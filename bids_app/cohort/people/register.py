@@ -1,0 +1,155 @@
+"""What the tables say of each person at each session."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import isnan, nan
+from pathlib import Path
+
+import numpy as np
+
+from bids_app.cohort.cohort import Visit
+from bids_app.cohort.people.columns import NAMES, one_spelling, read_ages, read_codes, read_field_strengths, read_sexes
+from bids_app.cohort.people.diagnoses import Diagnoses
+from bids_app.cohort.people.identifiers import Key
+from bids_app.cohort.people.table import PeopleTable, gather, read_people, read_sessions
+from bids_app.dataset.timeline import DATE_COLUMNS, order_sessions, read_dates
+from bids_app.errors import UsageError
+from bids_app.io.numbers import readings
+from bids_app.io.sheets import column_key
+
+CATEGORIES: dict[str, Callable[[PeopleTable, str], list[str]]] = {
+    "sex": read_sexes,
+    "site": read_codes,
+    "field_strength": read_field_strengths,
+}
+
+
+def find_people_tables(bids_dir: Path, participants: Path | None, labels: Sequence[str]) -> list[PeopleTable]:
+    """Read the table of people, if there is one, then the tables of sessions of those with these
+    `labels`, or of all.
+    """
+    usual = [
+        path
+        for path in (bids_dir / "participants.tsv", bids_dir / "sessions.tsv")
+        if path.is_symlink() or path.exists()
+    ]
+    tables = [participants, *(path for path in usual if path.stem == "sessions")] if participants else usual
+    folders = [bids_dir / f"sub-{label}" for label in labels] or sorted(bids_dir.glob("sub-*"))
+    sessions = (folder / f"{folder.name}_sessions.tsv" for folder in folders)
+    return [
+        *map(read_people, tables),
+        *(read_sessions(path) for path in sessions if path.is_symlink() or path.exists()),
+    ]
+
+
+def standard_name(covariate: str) -> str:
+    """Return our name for a covariate that has one, such as ``sex`` for ``Gender``."""
+    key = column_key(covariate)
+    return next((name for name, others in NAMES.items() if key in map(column_key, others)), covariate)
+
+
+class Register:
+    """What the tables say of each person at each session.
+
+    A session's own value comes before the person's. `scanned` adds the sessions that no table lists.
+    """
+
+    def __init__(self, sheets: Sequence[PeopleTable], scanned: Iterable[Key]) -> None:
+        self.notes: list[str] = []
+        self._sheets = sheets
+        self._ages = gather(sheets, NAMES["age"], lambda sheet, column: read_ages(sheet, column, self.notes))
+        dates = gather(sheets, DATE_COLUMNS, lambda sheet, column: read_dates(sheet.table, column))
+        sessions: dict[str, set[str]] = {}
+        for person, session in (*scanned, *(key for sheet in sheets for key in sheet.keys)):
+            if session:
+                sessions.setdefault(person, set()).add(session)
+        self.timelines = {
+            person: order_sessions(
+                person, names, *(_of_sessions(values, person, names) for values in (dates, self._ages))
+            )
+            for person, names in sessions.items()
+        }
+
+    def has(self, name: str) -> bool:
+        return any(sheet.find(*NAMES.get(name, (name,))) for sheet in self._sheets)
+
+    def months(self, key: Key) -> float:
+        return self.timelines[key[0]][key[1]] if key[1] else 0.0
+
+    def rank(self, key: Key) -> int:
+        """Count the person's sessions before this one."""
+        return list(self.timelines[key[0]]).index(key[1]) if key[1] else 0
+
+    def covariate(self, name: str, keys: Sequence[Key]) -> np.ndarray:
+        """Return a covariate for each key: as strings if it is a standard category, has levels or is text, else as
+        floats.
+        """
+        if name == "age":
+            return np.array([self._age(key) for key in keys], float)
+        if name not in NAMES and not self.has(name):
+            columns = list(dict.fromkeys(column for sheet in self._sheets for column in sheet.table.columns))
+            raise UsageError(f"The covariate '{name}' is in no table of people. They have: {', '.join(columns[:40])}.")
+        if name not in CATEGORIES and self._is_numeric(name):
+            numbers = gather(self._sheets, [name], lambda sheet, column: sheet.table.numbers(column).tolist())
+            values = np.array([numbers.get(key, numbers.get((key[0], ""), nan)) for key in keys], float)
+            return np.where(np.isinf(values), nan, values)
+        levels = gather(self._sheets, NAMES.get(name, (name,)), CATEGORIES.get(name, read_codes))
+        spelling = one_spelling(levels.values()) | {"": ""}
+        if name == "sex":  # often given at the first session only
+            levels = {(person, ""): sex for (person, _), sex in levels.items()} | levels
+        return np.array([spelling[levels.get(key) or levels.get((key[0], ""), "")] for key in keys], str)
+
+    def group(self, diagnoses: Diagnoses, key: Key) -> str:
+        """Return the diagnosis at a session.
+
+        The person's own holds for their first session, and for all if none has one.
+        """
+        person, session = key
+        if key in diagnoses.values:
+            return diagnoses.values[key]
+        timeline = list(self.timelines.get(person, ()))
+        followed = any((person, other) in diagnoses.values for other in timeline)
+        return diagnoses.values.get((person, ""), "") if not followed or session == timeline[0] else ""
+
+    def visits(self, diagnoses: Diagnoses, person: str) -> tuple[Visit, ...]:
+        """Return the first session, and each later one at which a diagnosis was recorded."""
+        timeline = self.timelines.get(person) or {"": 0.0}
+        visits = (
+            Visit(session, months, self.group(diagnoses, (person, session)))
+            for index, (session, months) in enumerate(timeline.items())
+            if index == 0 or (person, session) in diagnoses.values
+        )
+        return tuple(visit for visit in visits if visit.group)
+
+    def disagreements(self, diagnoses: Diagnoses) -> Iterator[str]:
+        """Yield a note if a person's diagnosis differs from that of their first session, as after a
+        partial correction.
+        """
+        firsts = {
+            person: self.group(diagnoses, (person, next(iter(order)))) for person, order in self.timelines.items()
+        }
+        if people := [person for person, group in firsts.items() if diagnoses.values.get((person, ""), group) != group]:
+            yield f"The first session's diagnosis, which is used, differs from the person's for: {', '.join(people)}."
+
+    def _age(self, key: Key) -> float:
+        """Return the age at a session.
+
+        One without an age counts on from the first that has one, or from the person's.
+        """
+        person = key[0]
+        if key in self._ages or not key[1]:
+            return self._ages.get(key, nan)
+        months = self.months(key)
+        for session, then in self.timelines[person].items():
+            if (person, session) in self._ages and not isnan(months - then):
+                return self._ages[person, session] + (months - then) / 12
+        return self._ages.get((person, ""), nan) + (0 if isnan(months) else months / 12)
+
+    def _is_numeric(self, name: str) -> bool:
+        columns = [(sheet, column) for sheet in self._sheets if (column := sheet.find(name))]
+        texts = [text for sheet, column in columns for text in set(sheet.table.text(column)) if text]
+        coded = any(sheet.levels(column) for sheet, column in columns)
+        return not coded and 2 * sum(bool(readings(text)) for text in texts) > len(texts)
+
+
+def _of_sessions(values: Mapping[Key, float], person: str, sessions: Iterable[str]) -> dict[str, float]:
+    return {session: values[person, session] for session in sessions if (person, session) in values}

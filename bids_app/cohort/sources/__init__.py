@@ -1,0 +1,1 @@
+"""The sources of measures: our own results, FreeSurfer, and any table."""

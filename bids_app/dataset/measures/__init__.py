@@ -1,1 +1,0 @@
-"""Each source of measures: our own results, FreeSurfer, and any table."""

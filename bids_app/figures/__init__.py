@@ -1,0 +1,1 @@
+"""Charts, slices and colours that any section of a report can use."""

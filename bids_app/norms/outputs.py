@@ -1,0 +1,105 @@
+"""The tables of scores: the cohort's under `group/`, and each scan's own `<src>_zscores.tsv`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bids_app.cohort.cohort import Cohort
+from bids_app.cohort.outputs import column_names, id_columns
+from bids_app.dataset.scan import derivative
+from bids_app.io.files import read_json, sha256
+from bids_app.io.tables import read_rows, write_described
+from bids_app.norms.cautions import AGE_OUTSIDE, FLAG_CENTILE, UNSEEN_SITE, in_words
+from bids_app.norms.detection import Detection
+from bids_app.quantities import quantities_of
+
+if TYPE_CHECKING:  # a person's report reads scores without importing SciPy
+    from bids_app.norms.scored import SourceNorms
+    from bids_app.norms.scoring import Scores
+
+NORM_TABLES = ("zscores", "centiles", "flags", "detection")
+SCORE_DIGITS = 6
+CAUTION_COLUMNS = {"unseen_site": UNSEEN_SITE, "age_outside_range": AGE_OUTSIDE}
+
+SCORES_NOTE = "A control's own scores come from a fit without that person."
+
+
+def write_scores(folder: Path, cohort: Cohort, scores: Mapping[str, "Scores"]) -> None:
+    """Write `zscores`, `centiles` and `flags`, with a row for each scan that has a score."""
+    scored = np.any([np.isfinite(found.z).any(axis=1) for found in scores.values()], axis=0)
+    ids = {name: values[scored] for name, values in id_columns(cohort).items()}
+    names = column_names(cohort)
+    nobody = np.zeros(len(cohort), bool)
+    marks = {
+        column: np.any([found.cautioned.get(caution, nobody) for found in scores.values()], axis=0)[scored].astype(
+            float
+        )
+        for column, caution in CAUTION_COLUMNS.items()
+    }
+    for file, field, meaning in (("zscores", "z", "Normal deviates"), ("centiles", "centile", "Centiles, 0 to 100,")):
+        values = {
+            name: column
+            for source, found in scores.items()
+            for name, column in zip(names[source], getattr(found, field)[scored].T, strict=True)
+        }
+        sidecar: dict[str, Any] = {
+            "Description": f"{meaning} among healthy people of the same age and covariates. {SCORES_NOTE}"
+        }
+        sidecar |= {column: {"Description": f"1: {caution}"} for column, caution in CAUTION_COLUMNS.items()}
+        write_described(folder / f"{file}.tsv", {**ids, **values, **marks}, sidecar, SCORE_DIGITS)
+    all_names = np.array([name for source in scores for name in names[source]], object)
+    flagged = np.hstack([found.flagged[scored] for found in scores.values()])
+    cautions = ([one for found in scores.values() for one in found.cautions_of(row)] for row in np.flatnonzero(scored))
+    columns = {
+        **ids,
+        "flagged": [", ".join(all_names[row]) for row in flagged],
+        "caution": list(map(in_words, cautions)),
+    }
+    description = f"The measures in the abnormal {FLAG_CENTILE:g}% of the norms, and reasons to doubt the scores."
+    write_described(folder / "flags.tsv", columns, {"Description": description})
+
+
+def write_detection(folder: Path, detections: Mapping[str, Sequence[Detection]]) -> None:
+    rows = [{"source": source, **vars(found)} for source, listed in detections.items() for found in listed]
+    columns = {name: [row[name] for row in rows] for name in ("source", *Detection.__dataclass_fields__)}
+    description = (
+        "Each measure's z-score, patients against controls: the AUC, and sensitivity where it equals specificity."
+    )
+    write_described(folder / "detection.tsv", columns, {"Description": description}, SCORE_DIGITS)
+
+
+def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str, reference: Path) -> None:
+    """Write the scores of the measures that one scan gave, beside its other results."""
+    quantities = {quantity.kind: quantity for quantity in quantities_of(suffix)}
+    at = [index for index, measure in enumerate(norms.table.measures) if measure.kind in quantities]
+    measures, scores = [norms.table.measures[index] for index in at], norms.scores
+    flags = np.where(scores.flagged[row, at], np.where(scores.z[row, at] < 0, "low", "high"), "normal")
+    columns = {
+        "name": [measure.name for measure in measures],
+        "value": norms.table.values[row, at],
+        "units": [measure.units for measure in measures],
+        "expected": scores.expected[row, at],
+        "z": scores.z[row, at],
+        "centile": scores.centile[row, at],
+        "flag": np.where(np.isnan(scores.z[row, at]), "", flags),
+        "caution": [in_words(scores.cautions_of(row, measure.kind)) for measure in measures],
+    }
+    sidecar = {
+        "Description": "Each measure among healthy people of the same age and covariates; expected is their median.",
+        "Reference": {"Path": reference, "SHA256": sha256(reference)},
+        "Covariates": {name: values[row] for name, values in norms.cohort.covariates.items()},
+        "Curves": {
+            measure.name: {"Ages": curves.ages, "Bands": curves.bands, "Adjusted": curves.adjusted[row]}
+            for measure in measures
+            if measure.name in quantities[measure.kind].curve_measures and (curves := norms.curves(measure.name))
+        },
+    }
+    write_described(derivative(prefix, "zscores.tsv"), columns, sidecar, SCORE_DIGITS)
+
+
+def read_scan_scores(prefix: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+    """Read a scan's rows of scores, by measure, and their sidecar. Both are empty if it was not scored."""
+    rows = {row["name"]: row for row in read_rows(derivative(prefix, "zscores.tsv"), "name", numbers=("z", "centile"))}
+    return rows, read_json(derivative(prefix, "zscores.json")) if rows else {}

@@ -1,0 +1,1 @@
+"""The step of a run that fits or applies norms."""

@@ -1,0 +1,1 @@
+"""The participant level, which measures each scan and reports on each person."""

@@ -1,0 +1,121 @@
+"""Bringing every scan's results up to date, whatever happens to the others."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from bids_app.anatomy.inputs.references import References
+from bids_app.dataset.scan import Scan
+from bids_app.dataset.timeline import nearest_in_time
+from bids_app.derivatives.records import Job, read_record
+from bids_app.derivatives.results import produce, record_failure
+from bids_app.errors import DataError, MorphoflowError
+from bids_app.io.images import read_header
+from bids_app.modalities import Modality, modality_of
+from bids_app.running.failures import Failures
+from bids_app.running.logs import describe
+from bids_app.running.resources import BYTES_PER_MB, allowed_threads
+from bids_app.running.tasks import Workers
+from bids_app.settings import Settings
+
+# A task's peak memory, as measured: the libraries and the template, and then so much for each value of the scan.
+BASE_MB = 600
+BYTES_PER_VALUE = 45
+ATLAS_MB = 600
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScanRunner:
+    settings: Settings
+    references: References
+    workers: Workers
+    failures: Failures
+    _usable: dict[tuple[str, str | None], list[Scan]] = field(
+        default_factory=lambda: defaultdict(list)
+    )  # by person, suffix
+
+    def measure(self, modality: Modality, scans: Sequence[Scan], any_method: bool = False) -> None:
+        """Process those of a modality's scans whose results are not current. `any_method` keeps an older method's."""
+        jobs = []
+        for scan in scans:
+            try:
+                jobs.append(self._job(modality, scan))
+            except MorphoflowError as error:
+                self.failures.add(scan.path.name, error)
+        self._update(jobs, f"{modality.title} scans", any_method)
+
+    def _job(self, modality: Modality, scan: Scan) -> Job:
+        basis, output_dir = (
+            nearest_in_time(scan, self._usable[scan.participant, modality.needs]),
+            self.settings.output_dir,
+        )
+        parameters = {name: getattr(self.settings, name) for name in (*modality.options, *modality.protocol_options)}
+        inputs, extras = scan.files + (basis.files if basis else ()), self.references.identity()
+        return Job(
+            scan, scan.prefix(output_dir), inputs, parameters, extras, basis.prefix(output_dir) if basis else None
+        )
+
+    def _update(self, jobs: list[Job], title: str, any_method: bool) -> None:
+        """Run the jobs that are not done, and note which scans now have usable results."""
+        pending = [job for job in jobs if self.settings.force or not job.is_done(any_method)]
+        if jobs:
+            log.info("%s: %d to process, %d up to date", title, len(pending), len(jobs) - len(pending))
+        task = partial(_produce, output_dir=self.settings.output_dir, references=self.references)
+        failed = set()
+        for job, future in self.workers.attempt(task, pending, title, self._memory_mb(pending)):
+            if error := future.exception():
+                failed.add(job)
+                self.failures.add(job.scan.path.name, error)
+                record_failure(job, describe(error))
+            else:
+                self._announce(job)
+        for job in jobs:
+            if job in failed or not (record := read_record(job.prefix)):
+                continue
+            if record.status == "fail":
+                self.failures.add(job.scan.path.name, DataError(f"Failed QC. {' '.join(record.reasons)}"), quietly=True)
+            else:
+                self._usable[job.scan.participant, job.scan.suffix].append(job.scan)
+
+    def _announce(self, job: Job) -> None:
+        if record := read_record(job.prefix):
+            log.info("%s: %s. %s", job.scan.path.name, record.status, " ".join(record.reasons))
+
+    def _memory_mb(self, jobs: list[Job]) -> int:
+        values = 0
+        for job in jobs:
+            with suppress(MorphoflowError, OSError):  # its task will report that
+                header = read_header(job.scan.path)
+                values = max(values, math.prod(header.grid.shape) * header.volumes)
+        needed = BASE_MB + values * BYTES_PER_VALUE // BYTES_PER_MB + (ATLAS_MB if self.references.atlases else 0)
+        if jobs and needed > self.settings.mem_mb and not self.settings.scheduler:
+            log.warning("The largest scan may need %d MB on its own, and %d are allowed.", needed, self.settings.mem_mb)
+        return needed
+
+
+def warn_of_bad_inputs(scans: Sequence[Scan], settings: Settings) -> None:
+    """Name the new scans of later modalities that are going to fail now, rather than after hours of T1w scans."""
+    later = [scan for scan in scans if modality_of(scan).needs]
+    for scan in later if len(scans) - len(later) > 1 else ():
+        record = read_record(scan.prefix(settings.output_dir))
+        if not (record and record.complete):
+            try:
+                modality_of(scan).run.check(scan)
+            except MorphoflowError as error:
+                log.warning("%s will fail. %s", scan.path.name, error)
+
+
+def _produce(job: Job, output_dir: Path, references: References) -> None:
+    path = job.scan.path
+    twin = path.with_suffix("") if path.suffix == ".gz" else path.with_name(f"{path.name}.gz")
+    if twin.exists():
+        raise DataError(f"{path} and {twin.name} would have the same outputs. Remove one.")
+    (output_dir / f"sub-{job.scan.participant}.html").unlink(missing_ok=True)  # it is about to be stale
+    produce(job, partial(modality_of(job.scan).run.process, references=references), allowed_threads())

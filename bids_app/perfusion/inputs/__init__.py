@@ -1,0 +1,1 @@
+"""The files of an ASL scan, read and checked."""

@@ -1,0 +1,77 @@
+"""`logs/CITATION.md`: the methods text, written from what the outputs say was done."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from bids_app.cohort.cohort import Cohort
+from bids_app.derivatives.records import Record, find_records
+from bids_app.io.files import exclusive, read_json, write_json, write_text
+from bids_app.modalities import MODALITIES
+
+Paragraphs = Mapping[str, str]  # by heading
+
+# A work is listed if a paragraph cites it in these words.
+REFERENCES = {
+    "Alsop et al., 2015": "Alsop DC, Detre JA, Golay X, et al. (2015). Recommended implementation of arterial "
+    "spin-labeled perfusion MRI for clinical applications. Magnetic Resonance in Medicine 73:102-116.",
+    "Asllani et al., 2008": "Asllani I, Borogovac A, Brown TR (2008). Regression algorithm correcting for partial "
+    "volume effects in arterial spin labeling MRI. Magnetic Resonance in Medicine 60:1362-1371.",
+    "Avants et al., 2008": "Avants BB, Epstein CL, Grossman M, Gee JC (2008). Symmetric diffeomorphic image "
+    "registration with cross-correlation. Medical Image Analysis 12:26-41.",
+    "Bron et al., 2014": "Bron EE, Steketee RME, Houston GC, et al. (2014). Diagnostic classification of arterial spin "
+    "labeling and structural MRI in presenile early stage dementia. Human Brain Mapping 35:4916-4931.",
+    "Fischl, 2012": "Fischl B (2012). FreeSurfer. NeuroImage 62:774-781.",
+    "Fonov et al., 2011": "Fonov V, Evans AC, Botteron K, et al. (2011). Unbiased average age-appropriate atlases for "
+    "pediatric studies. NeuroImage 54:313-327.",
+    "Manera et al., 2020": "Manera AL, Dadar M, Fonov V, Collins DL (2020). CerebrA, registration and manual label "
+    "correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7:237.",
+    "Schmitter et al., 2015": "Schmitter D, Roche A, Maréchal B, et al. (2015). An evaluation of volume-based "
+    "morphometry for prediction of mild cognitive impairment and Alzheimer's disease. NeuroImage: Clinical 7:7-17.",
+    "Tustison et al., 2010": "Tustison NJ, Avants BB, Cook PA, et al. (2010). N4ITK: improved N3 bias correction. "
+    "IEEE Transactions on Medical Imaging 29:1310-1320.",
+    "Woods et al., 2024": "Woods JG, Achten E, Asllani I, et al. (2024). Recommendations for quantitative cerebral "
+    "perfusion MRI using multi-timepoint arterial spin labeling. Magnetic Resonance in Medicine 92:469-495.",
+}
+
+MARKDOWN = re.compile(r"([\\`*_\[\]<>&])")
+GROUP_METHODS = Path("group/methods.json")  # so that a later participant run keeps the group's paragraphs
+
+CITATION = Path("logs/CITATION.md")
+
+
+def references(paragraphs: Paragraphs) -> list[str]:
+    return [work for citation, work in REFERENCES.items() if any(citation in text for text in paragraphs.values())]
+
+
+def as_markdown(paragraphs: Paragraphs) -> str:
+    """Write the paragraphs and their references as Markdown, in which names of groups and atlases stay text."""
+    sections = {heading: MARKDOWN.sub(r"\\\1", " ".join(text.split())) for heading, text in paragraphs.items()}
+    sections["References"] = "\n".join(f"- {work}" for work in references(paragraphs))
+    body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items() if text)
+    return "# Methods\n" + (body or "\nNo scan has a result yet.\n")
+
+
+def imaging_methods(records: Sequence[Record]) -> dict[str, str]:
+    """Return a paragraph, by heading, for each modality that has results."""
+    return {
+        modality.section.METHODS_HEADING: " ".join(modality.section.methods(done))
+        for modality in MODALITIES
+        if (done := [record for record in records if record.complete and record.suffix == modality.suffix])
+    }
+
+
+def used_records(records: Sequence[Record], cohort: Cohort) -> list[Record]:
+    stems = {"/".join(stem.split("/")[-2:]) for scan in cohort.scans for stem in scan.stems.values()}
+    return [record for record in records if f"{record.datatype}/{record.stem}" in stems]
+
+
+def write_citation(output_dir: Path, cohort: Cohort | None = None, group_methods: Paragraphs | None = None) -> None:
+    """Describe all that is in the output folder or, given a `cohort`, what the group level has just used."""
+    saved, path = output_dir / GROUP_METHODS, output_dir / CITATION
+    with exclusive(path):
+        records = find_records(output_dir)
+        if cohort is not None:
+            records = used_records(records, cohort)
+            write_json(saved, group_methods)
+        write_text(path, as_markdown(imaging_methods(records) | (read_json(saved) if saved.exists() else {})))

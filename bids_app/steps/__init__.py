@@ -1,1 +1,0 @@
-"""The steps of both levels: each joins files and settings to the science."""
