@@ -123,6 +123,8 @@ BOTH_LEVELS = (
 
 PARTICIPANT_LEVEL = (
     Option("anat-only", "Ignore ASL scans."),
+    Option("no-change", "Do not measure change between a person's sessions."),
+    Option("same-person", "Measure change even between scans whose anatomy says that they are of two people."),
     Option("registration", "Our own registration, or ANTsPy's SyN.", choices=_values("registration")),
     Option("bias", "Our own polynomial bias correction, or ANTsPy's N4.", choices=_values("bias")),
     Option(
@@ -155,6 +157,13 @@ GROUP_LEVEL = (
     ),
     Option("adapt-site", "With --reference and --control: fit this site's offset from its controls."),
     Option("measures", "A table of measures made elsewhere, alone or beside ours.", "FILE", existing_path),
+    Option(
+        "measure-columns",
+        "Exactly these columns of --measures are measures: names or glob patterns. "
+        "Default: those whose names or sidecar say so.",
+        "COLUMN",
+        many=True,
+    ),
     Option("freesurfer-dir", "A FreeSurfer subjects folder, alone or beside our measures.", "DIR", existing_path),
     Option(
         "contrast",
@@ -169,6 +178,18 @@ GROUP_LEVEL = (
     Option("cv", "The cross-validation schemes.", "SCHEME", many=True, choices=CV_SCHEMES),
     Option("permutations", "The number of label permutations for p values.", "N", whole_number),
     Option("seed", "The seed of folds and permutations.", "N", whole_number, aliases=("random-seed",)),
+    Option(
+        "test",
+        "The columns of the table of people that the statistics test. Default: the diagnosis.",
+        "COLUMN",
+        many=True,
+    ),
+    Option(
+        "smoothing-mm",
+        "The smoothing of voxel-wise statistics, as a full width at half maximum.",
+        "FWHM",
+        positive_number,
+    ),
     Option("space", "The space of voxel-wise features.", choices=_values("space")),
 )
 

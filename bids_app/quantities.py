@@ -91,7 +91,7 @@ _LOBES = tuple(f"{lobe}_gm" for lobe in LOBES)
 
 VOLUME = Quantity(
     kind="volume",
-    version="0.2.0",
+    version="0.3.0",
     suffix="T1w",
     table="volumes",
     columns=(Column("volume_ml", "", "mL", "Volume"),),
@@ -108,7 +108,7 @@ VOLUME = Quantity(
 )
 FLOW = Quantity(
     kind="flow",
-    version="0.2.0",
+    version="0.3.0",
     builds_on=("volume",),
     suffix="asl",
     table="cbf",

@@ -35,6 +35,8 @@ class Settings:
     prevalence: float | None = None
 
     anat_only: bool = False
+    no_change: bool = False
+    same_person: bool = False
     registration: Engine = "native"
     bias: BiasMethod = "polynomial"
     atlas_dir: Path | None = None
@@ -52,11 +54,14 @@ class Settings:
     contrast: tuple[str, ...] = ()
     conversion: tuple[str, ...] = ()
     measures: Path | None = None
+    measure_columns: tuple[str, ...] = ()
     freesurfer_dir: Path | None = None
     features: tuple[str, ...] = ()
     cv: tuple[str, ...] = ("repeated",)
     permutations: int = 5000
     seed: int = 0
+    test: tuple[str, ...] = ()
+    smoothing_mm: float = 8.0
     space: SpaceName = "template"
 
     def subset(self, kind: type[Options]) -> Options:

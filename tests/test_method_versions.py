@@ -25,20 +25,22 @@ from tests.datasets import make_dataset, t1w_name
 from tests.heads import wavy
 from tests.perfusion.phantom import simple_series, write_scan
 
-PINNED = json.loads(Path(__file__).with_name("method_numbers.json").read_text())
 # Another processor rounds differently, which moves small regions most.
 TOTAL_TOLERANCE, REGION_TOLERANCE = 0.002, 0.01
 
 
 @pytest.fixture(scope="module")
 def fixed_person(tmp_path_factory):
-    """Scans that follow from the template by formula, so that they do not change with the simulator."""
+    """Scans that follow from the template by formula, so that they do not change with the simulator.
+
+    The ASL scan is another person's, so that its numbers do not move with the anatomy's method.
+    """
     root, template = tmp_path_factory.mktemp("methods"), load_template().t1w
     grid = template.grid.with_spacing(1.4)
     t1w = resample(template, grid, wavy(grid))
     noisy = np.abs(t1w.data + np.random.default_rng(0).normal(0, 2, grid.shape))
     write_scan(root / "bids", simple_series())
-    write_image(root / "bids" / t1w_name("01"), t1w.with_data(noisy))
+    write_image(root / "bids" / t1w_name("02"), t1w.with_data(noisy))
     run_participant(settings_for(root, "participant"))
     return {record.suffix: record for record in find_records(root / "out")}
 
@@ -50,12 +52,12 @@ def test_a_methods_numbers_are_those_of_its_version(fixed_person, quantity):
     tolerances = {f"left_{region}": REGION_TOLERANCE for region in quantity.main_regions}
     tolerances |= dict.fromkeys(quantity.total_regions, TOTAL_TOLERANCE)
     now = {region: round(values[region], 4) for region in tolerances}
-    methods = ", ".join(f"{kind} {record.methods[kind]}" for kind in (*quantity.builds_on, quantity.kind))
-    remedy = (
-        f"Give a changed method a new version in quantities.py, and pin it in method_numbers.json: {json.dumps(now)}"
-    )
-    assert methods in PINNED, f"{methods} is not pinned. {remedy}"
-    assert now == {name: pytest.approx(value, rel=tolerances[name]) for name, value in PINNED[methods].items()}, remedy
+    path = Path(__file__).with_name("method_numbers") / f"{quantity.kind}.json"
+    pinned = json.loads(path.read_text())
+    remedy = f"Give a changed method a new version in quantities.py, and pin it in {path.name}: {json.dumps(now)}"
+    assert quantity.version in pinned, remedy
+    expected = {name: pytest.approx(value, rel=tolerances[name]) for name, value in pinned[quantity.version].items()}
+    assert now == expected, remedy
 
 
 def change_method(monkeypatch, kind):
