@@ -11,6 +11,7 @@ from bids_app.templates.structures import LABELS, REGIONS, labels_of
 
 ROWS = {
     "icv": tuple(LABELS.values()),
+    "brain": labels_of("cortex", "deep_grey", "cerebellar_grey", "white"),
     "total_gm": labels_of("cortex", "deep_grey", "cerebellar_grey"),
     "total_wm": labels_of("white"),
     "total_csf": labels_of("ventricle", "csf"),

@@ -38,6 +38,11 @@ def test_tissues_sum_to_the_intracranial_volume(anatomy):
     assert volumes["total_gm"] + volumes["total_wm"] + volumes["total_csf"] == pytest.approx(in_mask, rel=1e-5)
 
 
+def test_the_brain_is_its_grey_and_white_matter(anatomy):
+    in_maps = (anatomy.gm.data + anatomy.wm.data).sum() * anatomy.gm.grid.voxel_ml
+    assert anatomy.volumes_ml["brain"] == pytest.approx(in_maps, rel=1e-4)
+
+
 def test_modulation_conserves_grey_matter(anatomy):
     modulated = anatomy.modulated_gm
     assert modulated.data.sum() * modulated.grid.voxel_ml == pytest.approx(anatomy.volumes_ml["total_gm"], rel=0.01)
