@@ -12,7 +12,7 @@ from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 from bids_app.classification.options import ClassifierOptions
-from bids_app.classification.run.step import predict_scans
+from bids_app.classification.run.step import check_classification, predict_scans, run_classification
 from bids_app.cohort.cohort import Visit
 from bids_app.cohort.store import VoxelStore
 from bids_app.dataset.scan import derivative
@@ -211,6 +211,33 @@ def test_an_atlas_brings_its_own_regions(tmp_path):
 def test_what_the_data_do_not_allow_is_explained(tmp_path, options, message):
     with pytest.raises(UsageError, match=message):
         classify(make_cohort({"CN": 5, "AD": 5}), settings(tmp_path, **options))
+
+
+@pytest.mark.parametrize(
+    ("options", "saved", "message"),
+    [
+        ({"contrast": ("AD:NCC",)}, False, "not a group"),
+        ({"conversion": ("CN:AD",)}, False, "FROM:TO:MONTHS"),
+        ({"cv": ("site",)}, False, "two or more sites"),
+        ({"features": ("measures",)}, False, "do not allow"),
+        ({"contrast": ("MCI:CN",)}, True, "has no mci:cn"),
+        ({"features": ("lobe",)}, True, "has no --features lobe"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_is_written(fitted, tmp_path, options, saved, message):
+    cohort, reference = make_cohort({"CN": 5, "AD": 5}), fitted if saved else None
+    check_classification(cohort, settings(tmp_path).subset(ClassifierOptions), tmp_path, reference)
+    with pytest.raises(UsageError, match=message):
+        check_classification(cohort, settings(tmp_path, **options).subset(ClassifierOptions), tmp_path, reference)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_results_go_to_the_folder_that_is_given(fitted, tmp_path, saved):
+    options, folder = settings(tmp_path).subset(ClassifierOptions), tmp_path / "new"
+    run_classification(make_cohort({"CN": 5, "AD": 5}), options, tmp_path, fitted if saved else None, True, folder)
+    assert list(tmp_path.iterdir()) == [folder]
+    assert (folder / "performance.tsv").exists() and (folder / "model/classifiers.json").exists()
 
 
 def test_workers_give_the_same_numbers(tmp_path):

@@ -32,12 +32,14 @@ from bids_app.running.tasks import Workers
 EXTERNAL = "external"
 
 
-def validate_externally(folder: Path, cohort: Cohort, options: ClassifierOptions, output_dir: Path) -> Classification:
-    """Write every scan's predictions and, where both sides of a contrast are present, the performance."""
-    predictions, notes = predict_cohort(folder, cohort, options, output_dir)
+def validate_externally(
+    model: Path, cohort: Cohort, options: ClassifierOptions, output_dir: Path, folder: Path
+) -> Classification:
+    """Write every scan's predictions to `folder` and, where both sides of a contrast are present, the performance."""
+    predictions, notes = predict_cohort(model, cohort, options, output_dir)
     results = [result for own in predictions for result in _evaluate(own, cohort, options)]
     found = Classification(tuple(results), comparisons=tuple(compare(results)), notes=tuple(notes))
-    write_evaluation(output_dir / "group", found, cohort.scans, predictions)
+    write_evaluation(folder, found, cohort.scans, predictions)
     return found
 
 
@@ -49,12 +51,10 @@ def predict_cohort(
     Returns the predictions, and notes for the user.
     """
     model, rows, notes = SavedModel.read(folder), np.arange(len(cohort)), []
-    sources = [source for source in cohort.sources if source in model.content["provenance"]]
-    for source in sources:
-        check_provenance(
-            read_provenance(model.content["provenance"][source]), cohort.sources[source].provenance, model.path
-        )
-    chosen = [saved for saved in _asked_for(model, options) if saved.source in sources]
+    chosen = choose_saved(model, cohort, options)
+    sources = list(dict.fromkeys(saved.source for saved in chosen))
+    if lacking := sorted(set(options.features) - {saved.option for saved in chosen}):
+        notes.append(f"The saved model has no classifier of --features {' '.join(lacking)} for these data.")
     people, protocols = describe_people(cohort, rows), flow_protocols(cohort)
     flow = np.isin(protocols, model.content["flow_protocols"])
     if model.content["flow_protocols"] and (other := np.count_nonzero((protocols != "") & ~flow)):
@@ -83,6 +83,16 @@ def predict_cohort(
     return predictions, list(dict.fromkeys(notes))
 
 
+def choose_saved(model: SavedModel, cohort: Cohort, options: ClassifierOptions) -> list[SavedClassifiers]:
+    """Return the saved classifiers to apply. A model that is damaged, or not comparable with the cohort, is refused."""
+    sources = [source for source in cohort.sources if source in model.content["provenance"]]
+    for source in sources:
+        check_provenance(
+            read_provenance(model.content["provenance"][source]), cohort.sources[source].provenance, model.path
+        )
+    return [saved for saved in _asked_for(model, options) if saved.source in sources]
+
+
 def _asked_for(model: SavedModel, options: ClassifierOptions) -> list[SavedClassifiers]:
     """Return the saved classifiers that `--features`, `--contrast` and `--conversion` select, and
     always the baseline.
@@ -92,6 +102,12 @@ def _asked_for(model: SavedModel, options: ClassifierOptions) -> list[SavedClass
     names = {saved.contrast.name.casefold(): saved.contrast.name for saved in every}
     if unknown := sorted(contrasts - set(names)):
         raise UsageError(f"The saved model {model.path} has no {unknown[0]}. Choose from: {', '.join(names.values())}.")
+    offered = [name for name in feature_set_names() if any(saved.option == name for saved in every)]
+    if options.features and not set(options.features) & set(offered):
+        raise UsageError(
+            f"The saved model {model.path} has no --features {' '.join(options.features)}. "
+            f"Choose from: {', '.join(offered)}."
+        )
     sets = {*(options.features or feature_set_names()), "covariates"}
     return [saved for saved in every if saved.option in sets and saved.contrast.name.casefold() in (contrasts or names)]
 

@@ -40,10 +40,22 @@ from bids_app.running.tasks import PARENT_MB, Workers
 MIN_BATCH_MB, MAX_BATCH_MB = 100, 600
 
 
+def check_options(cohort: Cohort, options: ClassifierOptions, output_dir: Path) -> None:
+    """Refuse a scheme or a feature set that the cohort does not allow."""
+    eligible = eligible_rows(cohort)
+    _check_people(eligible, describe_people(cohort, eligible.rows), options)
+    if options.features:
+        _table_sets(cohort, eligible, options, output_dir)
+
+
 def classify_cohort(
-    contrasts: Sequence[Contrast], cohort: Cohort, options: ClassifierOptions, output_dir: Path | None = None
+    contrasts: Sequence[Contrast],
+    cohort: Cohort,
+    options: ClassifierOptions,
+    output_dir: Path | None = None,
+    folder: Path | None = None,
 ) -> Classification:
-    """Evaluate and fit the classifiers. With an `output_dir`, images are read there, and maps and a model written."""
+    """Evaluate and fit the classifiers. Images are read from `output_dir`, and maps and a model written to `folder`."""
     eligible = eligible_rows(cohort)
     cohort = keeping_flow(cohort, usual_protocol(cohort, eligible.rows))
     rows, people, flow = (
@@ -68,18 +80,19 @@ def classify_cohort(
             scratch = stack.enter_context(scratch_folder(output_dir, "group"))
             images = Images(output_dir, [cohort.scans[row] for row in rows], flow, voxel_names, scratch, run)
             everyone = np.arange(len(rows))
-            space = _study_space(images, everyone, "all") if options.space == "study" else VoxelSpace.of_grey_matter()
+            in_study = options.space == "study"
+            space = _study_space(images, everyone, "all", folder) if in_study else VoxelSpace.of_grey_matter()
             sets += images.feature_sets(space)
         sets.append(baseline_features(eligible.sources[0], people))
 
         plan = make_plan(sets, signs, flow, people, list(dict.fromkeys(options.cv)), options.seed)
         if images and options.space == "study":
-            plan.trials = list(_with_training_templates(plan.trials, images))
+            plan.trials = list(_with_training_templates(plan.trials, images, folder))
         analysis = Analysis(people, rows, run, options.permutations, options.seed, options.prevalence, batch_mb)
         results, multiclass = analysis.evaluate(plan.trials)
         finals = analysis.fit(plan.jobs)
-        if output_dir:
-            maps = save_finals(finals, results, space, cohort, options, output_dir / "group")
+        if folder:
+            maps = save_finals(finals, results, space, cohort, options, folder)
         else:
             maps = tuple(region_weights(final, modality) for final in finals for modality in final.significance)
 
@@ -130,14 +143,14 @@ def _runner(stack: ExitStack, options: ClassifierOptions, least_mb: int) -> tupl
     return partial(workers.map, operator.call, task_mb=max(least_mb, WORKER_MB + batch_mb)), batch_mb
 
 
-def _study_space(images: Images, rows: np.ndarray, purpose: str) -> VoxelSpace:
+def _study_space(images: Images, rows: np.ndarray, purpose: str, folder: Path | None) -> VoxelSpace:
     space = images.study_space(rows)
-    assert space.study is not None
-    write_study_template(images.output_dir / "group" / MAPS, space.study.brain, purpose, len(rows))
+    if folder and space.study:
+        write_study_template(folder / MAPS, space.study.brain, purpose, len(rows))
     return space
 
 
-def _with_training_templates(trials: Sequence[Trial], images: Images) -> Iterator[Trial]:
+def _with_training_templates(trials: Sequence[Trial], images: Images, folder: Path | None) -> Iterator[Trial]:
     """Give each holdout its voxels in a study template that is built from its training people alone."""
     rebuilt: dict[object, dict[str, FeatureSet]] = {}
     for trial in trials:
@@ -147,7 +160,7 @@ def _with_training_templates(trials: Sequence[Trial], images: Images) -> Iterato
             continue
         if trial.grouping not in rebuilt:
             training = np.setdiff1d(np.flatnonzero(trial.grouping.classes >= 0), trial.folds[0].left_out)
-            space = _study_space(images, training, f"holdout{len(rebuilt) + 1}")
+            space = _study_space(images, training, f"holdout{len(rebuilt) + 1}", folder)
             rebuilt[trial.grouping] = {features.name: features for features in images.feature_sets(space)}
         own = rebuilt[trial.grouping][name]
         channels = {channel: own.channels[channel] for channel in trial.features.channels}

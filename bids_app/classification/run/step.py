@@ -32,18 +32,40 @@ def clear_classification(folder: Path, saves_model: bool) -> None:
         clear_model(folder / "model")
 
 
+def check_classification(cohort: Cohort, options: ClassifierOptions, output_dir: Path, reference: Path | None) -> None:
+    """Refuse any option that this cohort, or the saved classifiers, do not allow. Nothing is written."""
+    if reference:
+        if model := _saved_classifiers(reference):
+            from bids_app.classification.run.applying import choose_saved
+            from bids_app.classification.store import SavedModel
+
+            choose_saved(SavedModel.read(model), cohort, options)
+    elif choose_contrasts(cohort, options.contrast, options.conversion):
+        from bids_app.classification.run.fitting import check_options
+
+        check_options(cohort, options, output_dir)
+
+
 def run_classification(
-    cohort: Cohort, options: ClassifierOptions, output_dir: Path, reference: Path | None, saves_model: bool
+    cohort: Cohort,
+    options: ClassifierOptions,
+    output_dir: Path,
+    reference: Path | None,
+    saves_model: bool,
+    folder: Path | None = None,
 ) -> Classification | None:
-    """Fit and cross-validate, or apply saved classifiers, and write the results. Returns None if there are none."""
-    folder = output_dir / "group"
+    """Fit and cross-validate, or apply saved classifiers, and write the results. Returns None if there are none.
+
+    Participant results are read from `output_dir`. Everything is written to `folder`, by default its `group`.
+    """
+    folder = folder or output_dir / "group"
     clear_classification(folder, saves_model)
     if reference:
         if not (model := _saved_classifiers(reference)):
             return None
         from bids_app.classification.run.applying import validate_externally
 
-        found = validate_externally(model, cohort, options, output_dir)
+        found = validate_externally(model, cohort, options, output_dir, folder)
         if saves_model:
             copy_model(model, folder / "model")
     else:
@@ -51,12 +73,12 @@ def run_classification(
             return None
         from bids_app.classification.run.fitting import classify_cohort
 
-        found = classify_cohort(contrasts, cohort, options, output_dir)
+        found = classify_cohort(contrasts, cohort, options, output_dir, folder)
         write_evaluation(folder, found, cohort.scans, [result.predictions for result in found.results])
     for note in found.notes:
         log.warning("%s", note)
     if found.results:
-        log.info("Evaluated %d classifiers: %s", len(found.results), folder / "performance.tsv")
+        log.info("Evaluated %d classifiers: %s", len(found.results), output_dir / "group" / "performance.tsv")
     return found
 
 
