@@ -90,6 +90,12 @@ def read(folder, name):
     return pd.read_csv(folder / "out" / "group" / f"{name}.tsv", sep="\t", na_values="n/a", keep_default_na=False)
 
 
+def group_results(output_dir):
+    """The content of the group level's page and files, without what is still being built."""
+    paths = [path for path in (*output_dir.glob("group.html"), *output_dir.glob("group/**/*")) if path.is_file()]
+    return {name: path.read_bytes() for path in paths if "/." not in (name := str(path.relative_to(output_dir)))}
+
+
 def reasons(cohort):
     return {item.participant: item.reason for item in cohort.excluded}
 

@@ -20,7 +20,7 @@ from bids_app.participant.people import score_and_report
 from bids_app.participant.scoring import check_reference, score_participant
 from bids_app.running.failures import Failures
 from bids_app.running.tasks import Workers
-from tests.cohorts import PCASL, aseg, healthy, process, processed_cohort, read, settings_for
+from tests.cohorts import PCASL, aseg, group_results, healthy, process, processed_cohort, read, settings_for
 from tests.datasets import make_dataset, morphoflow, t1w_name
 
 A_T1W_SCAN = Scan(Path("bids"), Path("bids", t1w_name("1")), {"subject": "1"})
@@ -57,13 +57,52 @@ def test_the_command_on_a_table_alone(tmp_path):
     ("change", "error"),
     [({"age": np.nan}, DataError), ({"group": ["CN"] + ["AD"] * 19}, DataError), ({"group": 1}, UsageError)],
 )
-def test_a_run_without_norms_writes_measures_and_leaves_nothing_stale(tmp_path, change, error):
-    model = run_table(tmp_path, healthy(30))
+def test_a_run_without_norms_writes_measures_but_replaces_no_whole_result(tmp_path, change, error):
+    for _ in range(2):
+        with pytest.raises(error):
+            run_table(tmp_path, healthy(20).assign(**change))
+    assert len(read(tmp_path, "measures")) == 20
+    assert (tmp_path / "out/group/unfinished.txt").exists()
+    run_table(tmp_path, healthy(30))
+    whole = group_results(tmp_path / "out")
+    assert not [name for name in whole if "unfinished" in name]
     with pytest.raises(error):
         run_table(tmp_path, healthy(20).assign(**change))
-    assert len(read(tmp_path, "measures")) == 20
-    assert not (model / "norms.json").exists()
-    assert not (model.parent / "zscores.tsv").exists()
+    assert group_results(tmp_path / "out") == whole
+    assert len(pd.read_table(tmp_path / "out/logs/unfinished_group/measures.tsv")) == 20
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [
+        {"contrast": ("AD:NC",)},
+        {"conversion": ("CN:AD",)},
+        {"features": ("voxel",)},
+        {"cv": ("site",)},
+        {"covariates": ("educaton",)},
+        {"control": "NC"},
+        {"adapt_site": True},
+    ],
+)
+def test_a_refused_run_changes_nothing(tmp_path, typo):
+    table = healthy(16).assign(group=["CN", "AD"] * 8)
+    run_table(tmp_path, table, permutations=0, cv=("holdout",))
+    (tmp_path / "out/group.html").write_text("the last report")
+    before = group_results(tmp_path / "out")
+    with pytest.raises(UsageError):
+        run_table(tmp_path, table[2:], **typo)
+    assert group_results(tmp_path / "out") == before
+    assert not (tmp_path / "out/logs/unfinished_group").exists()
+
+
+def test_a_new_run_removes_stale_results_and_keeps_the_users_files(tmp_path):
+    model = run_table(tmp_path, healthy(16).assign(group=["CN", "AD"] * 8), permutations=0, cv=("holdout",))
+    (model.parent / "mine.tsv").write_text("mine")
+    run_table(tmp_path, healthy(10))
+    run_table(tmp_path / "fresh", healthy(10))
+    assert group_results(tmp_path / "out") == group_results(tmp_path / "fresh/out") | {"group/mine.tsv": b"mine"}
+    run_table(tmp_path, healthy(3, seed=1), reference=model)
+    assert (model / "norms.json").read_bytes() == (tmp_path / "fresh/out/group/model/norms.json").read_bytes()
 
 
 def test_norms_survive_a_fault_of_the_classifiers(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bids_app.quantities import Measure
+from bids_app.templates.structures import SIDES
 
 OWN = "morphoflow"  # the name of the source that holds our own results
 
@@ -37,6 +38,13 @@ class MeasureTable:
     def column(self, name: str) -> np.ndarray:
         """Return the values (rows,) of one measure."""
         return self.values[:, self.names.index(name)]
+
+    def region(self, name: str) -> np.ndarray | None:
+        """Return the volumes (rows,) of one of our structures, whatever the table calls it, or None if it has none."""
+        if name in self.names:
+            return self.column(name)
+        parts = [self.region(f"{side}_{name}") for side in SIDES] if not name.startswith(SIDES) else [None]
+        return None if any(part is None for part in parts) else np.sum(np.array(parts), axis=0)
 
     def take(self, rows: np.ndarray) -> "MeasureTable":
         """Return these rows, in this order. An index of -1 gives a row with nothing measured."""

@@ -83,4 +83,4 @@ def report_findings(cohort: Cohort, folder: Path) -> None:
         log.warning("%s", textwrap.shorten(note, LOG_WIDTH, placeholder=" ... (see group/notes.tsv)"))
     if cohort.excluded:
         people = len({item.participant for item in cohort.excluded})
-        log.warning("Scans or values are left out (people affected: %d): %s", people, folder / "excluded.tsv")
+        log.warning("Scans or values are left out (people affected: %d): group/excluded.tsv", people)

@@ -12,26 +12,27 @@ from bids_app.io.files import plain, read_json, write_text
 
 FORMAT_VERSION = 2
 HEAD_EXTENTS = {False: "whole-head scans", True: "skull-stripped scans"}
+MODEL = "model"  # the folder under `group/`
 UNFINISHED = "unfinished.txt"
 REMEDY = "Copy the model again, or repeat the group run that made it."
 
 
 def model_folder(reference: Path) -> Path:
     """Return the model's folder, given `--reference`, which may also name the `group` or output folder above it."""
-    return next((path for path in (reference / "group" / "model", reference / "model") if path.is_dir()), reference)
+    return next((path for path in (reference / "group" / MODEL, reference / MODEL) if path.is_dir()), reference)
 
 
-def start_model(folder: Path) -> None:
-    """Mark a model as unfinished until `finish_model`, so that some of its files never pass for all of them."""
-    write_text(folder / UNFINISHED, "The group run that writes this model has not finished.\n")
+def mark_unfinished(folder: Path) -> None:
+    """Mark a folder of results or a model, so that some of its files never pass for all of them."""
+    write_text(folder / UNFINISHED, "The group run that wrote this folder failed, or was stopped.\n")
 
 
-def finish_model(folder: Path) -> None:
-    (folder / UNFINISHED).unlink()
+def is_finished(folder: Path) -> bool:
+    return not (folder / UNFINISHED).exists()
 
 
 def require_finished(folder: Path) -> None:
-    if (folder / UNFINISHED).exists():
+    if not is_finished(folder):
         raise DataError(
             f"The saved model {folder} is incomplete, as its group run failed or was stopped. Repeat that run, "
             f"or delete {UNFINISHED} there to use what it saved."

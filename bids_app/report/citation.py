@@ -26,6 +26,8 @@ REFERENCES = {
     "pediatric studies. NeuroImage 54:313-327.",
     "Manera et al., 2020": "Manera AL, Dadar M, Fonov V, Collins DL (2020). CerebrA, registration and manual label "
     "correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7:237.",
+    "Newcombe, 2006": "Newcombe RG (2006). Confidence intervals for an effect size measure based on the Mann-Whitney "
+    "statistic. Part 2: asymptotic methods and evaluation. Statistics in Medicine 25:559-573.",
     "Schmitter et al., 2015": "Schmitter D, Roche A, Maréchal B, et al. (2015). An evaluation of volume-based "
     "morphometry for prediction of mild cognitive impairment and Alzheimer's disease. NeuroImage: Clinical 7:7-17.",
     "Tustison et al., 2010": "Tustison NJ, Avants BB, Cook PA, et al. (2010). N4ITK: improved N3 bias correction. "
@@ -66,12 +68,16 @@ def used_records(records: Sequence[Record], cohort: Cohort) -> list[Record]:
     return [record for record in records if f"{record.datatype}/{record.stem}" in stems]
 
 
-def write_citation(output_dir: Path, cohort: Cohort | None = None, group_methods: Paragraphs | None = None) -> None:
+def save_group_methods(folder: Path, paragraphs: Paragraphs) -> None:
+    """Keep the group level's paragraphs in the `folder` that becomes `group/`."""
+    write_json(folder / GROUP_METHODS.name, paragraphs)
+
+
+def write_citation(output_dir: Path, cohort: Cohort | None = None) -> None:
     """Describe all that is in the output folder or, given a `cohort`, what the group level has just used."""
     saved, path = output_dir / GROUP_METHODS, output_dir / CITATION
     with exclusive(path):
         records = find_records(output_dir)
         if cohort is not None:
             records = used_records(records, cohort)
-            write_json(saved, group_methods)
         write_text(path, as_markdown(imaging_methods(records) | (read_json(saved) if saved.exists() else {})))

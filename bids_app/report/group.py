@@ -10,8 +10,9 @@ from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.section.demographics import Demographics
 from bids_app.cohort.section.outliers import OUTLYING, QualityTable
 from bids_app.derivatives.records import find_records
+from bids_app.derivatives.staging import PAGE
 from bids_app.figures.finished import Chart
-from bids_app.io.files import remove_folder, write_bytes, write_text
+from bids_app.io.files import write_bytes, write_text
 from bids_app.modalities import MODALITIES
 from bids_app.norms.scored import SourceNorms
 from bids_app.norms.section.group import NormSection
@@ -24,6 +25,7 @@ MOST_TESTS = 400
 
 def write_group_report(
     output_dir: Path,
+    folder: Path,
     cohort: Cohort,
     norms: Mapping[str, SourceNorms],
     classification: Classification,
@@ -32,7 +34,10 @@ def write_group_report(
     sessions: Collection[str] = (),
     problems: Sequence[str] = (),
 ) -> None:
-    """Write the page and its figures. `sessions` are the selected labels, and `problems` tell of steps that failed."""
+    """Write the figures into `folder`, and the page beside it.
+
+    `sessions` are the selected labels, and `problems` tell of steps that failed.
+    """
     people = {*cohort.people.tolist(), *(item.participant for item in cohort.excluded)}
     records = [
         record
@@ -62,10 +67,9 @@ def write_group_report(
         most_rows=MOST_ROWS,
         most_tests=MOST_TESTS,
     )
-    remove_folder(output_dir / "group" / "figures")
     for chart, name in files.items():
-        write_bytes(output_dir / "group" / "figures" / name, chart.content)
-    write_text(output_dir / "group.html", page)
+        write_bytes(folder / "figures" / name, chart.content)
+    write_text(folder.with_name(PAGE), page)
 
 
 def _file_names(charts: Iterable[Chart]) -> dict[Chart, str]:

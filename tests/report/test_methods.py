@@ -26,6 +26,7 @@ def test_a_later_participant_run_keeps_the_groups_paragraph(tmp_path):
     processed_cohort(tmp_path, healthy(12))
     cohort = load_cohort(settings_for(tmp_path))
     write_reports(cohort, score_cohort(cohort, None, "linear"), None, settings_for(tmp_path))
+    write_citation(tmp_path / "out", cohort)
     text = (tmp_path / "out/logs/CITATION.md").read_text(encoding="utf-8")
     assert "12 controls of this cohort" in text and "logarithmic" not in text
     assert citation(tmp_path) == text

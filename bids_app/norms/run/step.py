@@ -34,7 +34,7 @@ def run_norms(
     if reference is None or adapt:
         write_norms(folder / "model", {source: found.model for source, found in norms.items() if found.model.families})
     scored = np.any([np.isfinite(found.scores.z).any(axis=1) for found in norms.values()], axis=0)
-    log.info("Scored %d scans: %s", scored.sum(), folder / "zscores.tsv")
+    log.info("Scored %d scans: group/zscores.tsv", scored.sum())
     return norms
 
 
@@ -118,5 +118,5 @@ def _too_few(cohort: Cohort) -> DataError:
         return DataError(f"Norms need a measure that {MIN_CONTROLS} or more controls have, and that varies among them.")
     return DataError(
         f"Too few controls for norms: {count} with an age and a result, and {MIN_CONTROLS} are needed. "
-        "See group/excluded.tsv, add controls, or score these people with --reference."
+        "See excluded.tsv, add controls, or score these people with --reference."
     )
