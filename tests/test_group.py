@@ -218,7 +218,7 @@ def test_one_patient_is_scored_and_flow_only_within_a_protocol(tmp_path, own_mod
     )
     assert volumes.flag.tolist() == ["normal", "low"]
     assert volumes.expected.hippocampus == pytest.approx(8 * (1 - 0.2 * (40 / 70) ** 2), rel=0.1)
-    assert volumes.caution.isna().all()
+    assert set(volumes.caution) == {"few controls: 12"}
     assert flows.z.isna().all() == (delay != 1.8) == ("protocol" in str(flows.caution.iloc[0]))
 
     plain = settings_for(tmp_path, "participant")

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import OWN, Cohort, Exclusion, Observation
+from bids_app.cohort.derived import with_occupancy
 from bids_app.cohort.people.diagnoses import BASELINE_COLUMNS, COLUMNS, EVERYONE, NO_COLUMN, Diagnoses, read_diagnoses
 from bids_app.cohort.people.identifiers import Key, common_spelling
 from bids_app.cohort.people.register import CATEGORIES, Register, standard_name
@@ -15,6 +17,9 @@ from bids_app.cohort.plausibility import MAX_AGE_YEARS
 from bids_app.cohort.sources.joining import fill_sessions, find_duplicates, join
 from bids_app.cohort.sources.source import Source, drop_impossible, leave_out, selected_rows
 from bids_app.errors import DataError, UsageError
+from bids_app.io.sheets import column_key
+from bids_app.modalities import MODALITIES, T1W
+from bids_app.quantities import quantities_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class CohortOptions:
     group_column: str | None = None
     control: str | None = None
     covariates: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
     needs_diagnoses: bool = True
     has_reference: bool = False  # if so, nothing is fitted, and nobody is assumed healthy
     skull_stripped: bool | None = None  # the kind of scan to keep, if there are both
@@ -33,7 +39,7 @@ class CohortOptions:
     @property
     def people_columns(self) -> list[str]:
         """The columns that the options name as describing people, and that are therefore no measures."""
-        return [*self.covariates, *filter(None, [self.group_column])]
+        return [*self.covariates, *self.test, *filter(None, [self.group_column])]
 
 
 def assemble(
@@ -66,7 +72,7 @@ def assemble(
         groups=np.full(len(scans), ""),
         control=None,
         covariates={},
-        sources=tables,
+        sources={name: table if sources[name].people else with_occupancy(table) for name, table in tables.items()},
         excluded=tuple(_exclusions(sources, people, selected, listed)),
         notes=tuple(note for source in sources.values() for note in source.notes),
         conflicts=tuple(conflict for source in sources.values() for conflict in source.conflicts),
@@ -77,7 +83,8 @@ def assemble(
     if options.needs_diagnoses:
         diagnoses = read_diagnoses(people, {scan.participant for scan in scans}, options.group_column, options.control)
         cohort = _with_duplicates(_with_groups(cohort, register, diagnoses, options))
-    return cohort.adding(notes=register.notes)
+        cohort = _with_tested(cohort, register, diagnoses, options.test)
+    return cohort.adding(notes=register.notes).cautioning(dict(_quality_warnings(scans)))
 
 
 def id_spelling(
@@ -184,6 +191,29 @@ def _with_groups(cohort: Cohort, register: Register, diagnoses: Diagnoses, optio
     if len(unknown) and not options.has_reference:
         notes.append(f"Without a diagnosis, these people are scored, but are in no fit: {', '.join(unknown)}.")
     return cohort.adding(notes)
+
+
+def _with_tested(cohort: Cohort, register: Register, diagnoses: Diagnoses, asked: Sequence[str]) -> Cohort:
+    """Add the columns of `--test`. `diagnosis` and `group` mean the diagnoses, unless another column has that name."""
+
+    def is_diagnosis(name: str) -> bool:
+        key = column_key(name)
+        return key == column_key(diagnoses.column or "") or (key in ("diagnosis", "group") and not register.has(name))
+
+    keys, tested = [scan.key for scan in cohort.scans], {}
+    for name in (standard_name(name) for name in asked if not is_diagnosis(name)):
+        if name not in cohort.covariates and not register.has(name):
+            raise UsageError(f"--test {name}: no table of people has that column. They have: {register.columns}.")
+        tested[name] = cohort.covariates[name] if name in cohort.covariates else register.covariate(name, keys)
+    return replace(cohort, tested=tested, tests_groups=not asked or any(map(is_diagnosis, asked)))
+
+
+def _quality_warnings(scans: Sequence[Observation]) -> Iterator[tuple[Caution, np.ndarray]]:
+    """Yield the scans with a QC warning. One on a T1w scan concerns every measure, as they all rest on its labels."""
+    for modality in MODALITIES:
+        warned = np.array([modality.suffix in scan.warned for scan in scans], bool)
+        for kind in [None] if modality is T1W else [quantity.kind for quantity in quantities_of(modality.suffix)]:
+            yield Caution(Concern.QUALITY, modality.title, kind), warned
 
 
 def _with_duplicates(cohort: Cohort) -> Cohort:

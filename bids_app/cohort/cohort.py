@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from bids_app.cohort.cautions import Caution, Concern
 from bids_app.quantities import Measure
 from bids_app.templates.structures import SIDES
 
 OWN = "morphoflow"  # the name of the source that holds our own results
+
+Acquisition = Mapping[str, Any]  # the stated fields of a protocol, by their BIDS names
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,16 @@ class Observation:
     """One row of a cohort: a T1w scan with an ASL scan of its session, or a row of measures made elsewhere.
 
     `stems` says where each usable result lies, by suffix, as in ``{"T1w": "sub-01/anat/sub-01"}``. `months` counts from
-    the person's first session, and is NaN if that is unknown.
+    the person's first session, and is NaN if that is unknown. `acquisition` is the T1w scan's protocol, and `warned`
+    has the suffixes of the scans that passed QC with a warning.
     """
 
     participant: str
     session: str = ""
     stems: Mapping[str, str] = field(default_factory=dict)
     months: float = float("nan")
+    acquisition: Acquisition = field(default_factory=dict)
+    warned: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:
@@ -125,6 +131,9 @@ class Cohort:
     nothing can be fitted to them, but norms remember them. `group_aliases` maps other spellings of a group, in lower
     case, to its name. `same_as` maps an id to an earlier one that has the very same scan. `notes` are findings that
     the user should read; `conflicts` forbid any statistics.
+
+    `tested` holds the columns of `--test`, typed as covariates are, but for the diagnosis: `tests_groups` says whether
+    that is to be tested. `cautioned` marks the scans that each caution holds for, whatever the model.
     """
 
     scans: tuple[Observation, ...]
@@ -139,6 +148,10 @@ class Cohort:
     excluded: tuple[Exclusion, ...] = ()
     notes: tuple[str, ...] = ()
     conflicts: tuple[str, ...] = ()
+    tested: Mapping[str, np.ndarray] = field(default_factory=dict)
+    tests_groups: bool = True
+    cautioned: Mapping[Caution, np.ndarray] = field(default_factory=dict)
+    simulated: bool = False
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -158,6 +171,16 @@ class Cohort:
     @property
     def is_control(self) -> np.ndarray:
         return self.groups == self.control if self.control else np.zeros(len(self), bool)
+
+    @property
+    def unfitted(self) -> np.ndarray:
+        """Whether each scan has a covariate so wild that nothing should be fitted to it."""
+        wild = [rows for caution, rows in self.cautioned.items() if caution.concern is Concern.WILD]
+        return np.any([np.zeros(len(self), bool), *wild], axis=0)
+
+    def cautioning(self, cautions: Mapping[Caution, np.ndarray]) -> "Cohort":
+        """Return the cohort with those of these cautions that hold for any scan."""
+        return replace(self, cautioned={**self.cautioned, **{one: at for one, at in cautions.items() if at.any()}})
 
     def first_scans(self, usable: np.ndarray) -> np.ndarray:
         """Mark each person's earliest scan among the `usable` ones.

@@ -23,6 +23,7 @@ def column_names(cohort: Cohort) -> dict[str, list[str]]:
         "unseen_site",
         "age_outside_range",
         *cohort.covariates,
+        *cohort.tested,
     }
     names = {}
     for source, table in cohort.sources.items():
@@ -36,6 +37,8 @@ def column_names(cohort: Cohort) -> dict[str, list[str]]:
 
 def write_measures(folder: Path, cohort: Cohort) -> None:
     columns = {**id_columns(cohort), "group": cohort.groups, **cohort.covariates}
+    for name, values in cohort.tested.items():
+        columns[f"tested_{name}" if name in columns and name not in cohort.covariates else name] = values
     sidecar: dict[str, Any] = {
         "Description": "What was measured on each scan that is not left out.",
         "age": {"Units": "years"},

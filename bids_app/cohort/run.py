@@ -2,7 +2,8 @@
 
 import logging
 import textwrap
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bids_app.cohort.assemble import CohortOptions, assemble, id_spelling
@@ -15,12 +16,14 @@ from bids_app.cohort.sources.external import read_measures
 from bids_app.cohort.sources.freesurfer import read_freesurfer
 from bids_app.cohort.sources.own import key_of, read_results
 from bids_app.dataset.discovery import Selection
+from bids_app.dataset.layout import DESCRIPTION_FILE
 from bids_app.derivatives.records import find_records
-from bids_app.errors import DataError, MissingInputError
+from bids_app.errors import DataError, MissingInputError, MorphoflowError
+from bids_app.io.files import read_json
 from bids_app.modalities import find_scans
 
+SIMULATOR, SIMULATED_MAKER = "morphoflow-simulate", "Simulated"  # as a simulated dataset and its scans say
 LOGGED_NOTES = 30
-
 LOG_WIDTH = 400  # characters of a note; notes.tsv has it whole
 
 log = logging.getLogger(__name__)
@@ -61,7 +64,15 @@ def read_cohort(files: CohortFiles, options: CohortOptions) -> Cohort:
     cohort = assemble(people, sources, options, rejections)
     if not labels and not sessions:
         _check_rejections(files.exclude, rejections, cohort, has_flow=OWN in sources)
-    return cohort
+    return replace(cohort, simulated=_is_simulated(files.bids_dir, cohort))
+
+
+def _is_simulated(bids_dir: Path, cohort: Cohort) -> bool:
+    """Tell whether our simulator made the dataset, or any scan in it."""
+    with suppress(MorphoflowError, LookupError, TypeError):
+        if read_json(bids_dir / DESCRIPTION_FILE)["GeneratedBy"][0]["Name"] == SIMULATOR:
+            return True
+    return any(scan.acquisition.get("Manufacturer") == SIMULATED_MAKER for scan in cohort.scans)
 
 
 def _check_rejections(path: Path | None, rejections: Rejections, cohort: Cohort, has_flow: bool) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -95,13 +96,18 @@ def check_provenance(saved: Mapping[str, Any], current: Mapping[str, Any], path:
         if name == "skull_stripped"
         else f"{name} is {saved[name]} in the model, and {value} here"
         for name, value in current.items()
-        if saved.get(name, value) != value
+        if saved.get(name, value) not in (value, _without_version(value) if name == "tool" else value)
     ]
     if differences:
         raise DataError(
             f"The saved model {path} was made from measures that are not comparable with these: "
             f"{'; '.join(differences)}. Process the scans as the model's were, or fit a new model."
         )
+
+
+def _without_version(tool: str) -> str:
+    """Return a tool's name as it is recorded where FastSurfer's version is not known, as in all of format 1."""
+    return re.sub(r"^FastSurfer [0-9.]+", "FastSurfer", tool)
 
 
 def _checksum(body: Any) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bids_app.cohort.cohort import Cohort, MeasureTable
-from bids_app.norms.design import MIN_PER_LEVEL
+from bids_app.cohort.summary import MIN_PER_LEVEL, CohortSummary
 from bids_app.norms.model import Family, Norms, Rows, Scope, control_index, lookup, select_rows
 from bids_app.norms.regression import SiteSums, site_sums
 from bids_app.norms.scoring import Predicted, Scores, score_with
@@ -22,6 +22,11 @@ def adapt_norms(norms: Norms, cohort: Cohort, table: MeasureTable) -> tuple[Norm
     """
     sites = {family.scope: _NewSites(family, _controls(cohort, table, family.scope)) for family in norms.families}
     adapted = replace(norms, families=tuple(new.adapted() for new in sites.values()))
+    if norms.cohort:  # an offset allows for the protocols of its site's controls
+        local = CohortSummary.of(cohort, max((new.controls.index for new in sites.values()), key=len))
+        protocols = (*norms.cohort.protocols, *(one for one in local.protocols if one not in norms.cohort.protocols))
+        simulated = norms.cohort.simulated or local.simulated
+        adapted = replace(adapted, cohort=replace(norms.cohort, protocols=protocols, simulated=simulated))
 
     def predictor(family: Family, rows: Rows) -> Iterator[Predicted]:
         new = sites[family.scope]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bids_app.cohort.summary import MIN_PER_LEVEL, age_range, covering_range
+
 AGE = "age"
 SITE = "site"
 LOG_HEAD_SIZE = "log head size"  # the covariate that a volume's norms add; saved models hold it under this key
 CONTROLS_PER_MAIN_COLUMN = 3  # for age and head size, which explain the most
 CONTROLS_PER_COLUMN = 8
 CONTROLS_PER_CURVE = (40, 120, 400)  # controls needed for each further degree of freedom in age
-MIN_PER_LEVEL = 3  # a level or site with fewer controls would describe individuals
 KNOT_QUANTILES = (0.02, 0.98)  # the curve is straight beyond these
 
 Covariates = Mapping[str, np.ndarray]
@@ -119,14 +120,13 @@ def _inner_knots(name: str, rows: int) -> int:
 def _describe(values: np.ndarray, is_age: bool, inner_knots: int) -> Numeric:
     mean, sd = float(values.mean()), float(values.std()) if np.ptp(values) else 1.0
     step = 1.0 if is_age else sd / 2  # the range and the knots are rounded, so that they are nobody's own values
-    low, high = float(np.floor(values.min() / step) * step), float(np.ceil(values.max() / step) * step)
+    low, high = age_range(values) if is_age else covering_range(values, step, step / 2)
     if not inner_knots or len(np.unique(values)) < 2 * (inner_knots + 2):
         return Numeric(mean, sd, low, high)
     # Quantiles alone would spend every knot on the commonest decade, and even steps on decades with nobody in them.
     quantiles = np.quantile(values, np.linspace(*KNOT_QUANTILES, inner_knots + 2))
-    knots = (
-        np.unique(np.round((quantiles + np.linspace(quantiles[0], quantiles[-1], len(quantiles))) / 2 / step)) * step
-    )
+    places = (quantiles + np.linspace(quantiles[0], quantiles[-1], len(quantiles))) / 2
+    knots = (np.unique(np.floor(places / step)) + 0.5) * step
     return Numeric(mean, sd, low, high, tuple(knots.tolist()) if len(knots) > 2 else ())
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from bids_app.choices import ModelName
 from bids_app.cohort.cohort import Cohort, MeasureTable
-from bids_app.norms.design import CONTROLS_PER_CURVE, LOG_HEAD_SIZE, MIN_PER_LEVEL, Design, choose_design
+from bids_app.cohort.derived import OCCUPANCY
+from bids_app.cohort.summary import MIN_PER_LEVEL, CohortSummary
+from bids_app.norms.design import CONTROLS_PER_CURVE, LOG_HEAD_SIZE, Design, choose_design
 from bids_app.norms.model import Family, Norms, Rows, Scope, control_index, select_rows
 from bids_app.norms.shape import Sample, Shape, estimate_shape, quartiles
 
@@ -50,17 +52,20 @@ def fit_norms(cohort: Cohort, table: MeasureTable, model: ModelName = "auto") ->
             families.append(_fit_family(part, rows, ModelForm.of(model, len(rows))))
     fitted = {name for family in families for name in family.scope.measures}
     skipped = {name: reason for name, reason in skipped.items() if name not in fitted}
-    return Norms(model, table.measures, tuple(families), table.provenance, skipped)
+    controls = max((control_index(cohort, table, family.scope) for family in families), key=len, default=None)
+    summary = None if controls is None else CohortSummary.of(cohort, controls)
+    return Norms(model, table.measures, tuple(families), table.provenance, skipped, summary)
 
 
 def _scopes(table: MeasureTable) -> Iterator[Scope]:
-    members: dict[tuple[bool, str], list[str]] = {}
+    members: dict[tuple[bool, str, bool], list[str]] = {}
     for measure in table.measures:
         per_head_size = measure.per_head_size and table.head_size not in (None, measure.name)
-        members.setdefault((per_head_size, measure.kind if measure.by_protocol else ""), []).append(measure.name)
-    for (per_head_size, kind), names in members.items():
+        key = (per_head_size, measure.kind if measure.by_protocol else "", measure == OCCUPANCY)
+        members.setdefault(key, []).append(measure.name)
+    for (per_head_size, kind, proportions), names in members.items():
         protocols = np.unique(table.protocols[kind]).tolist() if kind in table.protocols else [None]
-        yield from (Scope(tuple(names), per_head_size, protocol) for protocol in protocols if protocol != "")
+        yield from (Scope(tuple(names), per_head_size, one, proportions) for one in protocols if one != "")
 
 
 def _well_measured(cohort: Cohort, table: MeasureTable, scope: Scope, skipped: dict[str, str]) -> Iterator[Scope]:

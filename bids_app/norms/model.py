@@ -8,6 +8,7 @@ import numpy as np
 
 from bids_app.choices import ModelName
 from bids_app.cohort.cohort import Cohort, MeasureTable
+from bids_app.cohort.summary import CohortSummary
 from bids_app.norms.design import AGE, LOG_HEAD_SIZE, SITE, Design
 from bids_app.norms.regression import Offsets, Prediction, Regression
 from bids_app.norms.shape import Sample, Shape
@@ -16,11 +17,15 @@ from bids_app.quantities import Measure
 
 @dataclass(frozen=True)
 class Scope:
-    """Measures that are fitted together: as shares of head size or not, and for flows within one ASL `protocol`."""
+    """Measures that are fitted together: as shares of head size or not, and for flows within one ASL `protocol`.
+
+    `proportions` lie between 0 and 1.
+    """
 
     measures: tuple[str, ...]
     per_head_size: bool
     protocol: str | None
+    proportions: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Rows:
     values: np.ndarray
     divisor: np.ndarray
     covariates: Mapping[str, np.ndarray]
+    proportions: bool = False
 
     def __len__(self) -> int:
         return len(self.index)
@@ -44,14 +50,14 @@ class Rows:
 
     def take(self, rows: np.ndarray) -> "Rows":
         covariates = {name: values[rows] for name, values in self.covariates.items()}
-        return Rows(self.index[rows], self.values[:, rows], self.divisor[rows], covariates)
+        return Rows(self.index[rows], self.values[:, rows], self.divisor[rows], covariates, self.proportions)
 
     def sample(self, design: Design) -> tuple[Sample, np.ndarray]:
         """Return these rows, which must be sorted by site, as a sample to fit; and the names of the sites."""
         names, sites = np.unique(self.sites, return_inverse=True)
         assert (np.diff(sites) >= 0).all()
         x, spread_x = design.mean_columns(self.covariates, len(self)), design.spread_columns(self.covariates, len(self))
-        return Sample(self.values, x, spread_x, sites, len(names)), names
+        return Sample(self.values, x, spread_x, sites, len(names), self.proportions), names
 
 
 @dataclass(frozen=True)
@@ -83,13 +89,17 @@ class Family:
 
 @dataclass(frozen=True)
 class Norms:
-    """The norms of one source. `skipped` says why a measure has none."""
+    """The norms of one source. `skipped` says why a measure has none.
+
+    `cohort` describes the controls. A model of format 1 has no such description.
+    """
 
     model: ModelName
     measures: tuple[Measure, ...]
     families: tuple[Family, ...]
     provenance: Mapping[str, Any]
     skipped: Mapping[str, str]
+    cohort: CohortSummary | None = None
 
 
 def lookup(names: tuple[str, ...] | np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -121,11 +131,11 @@ def select_rows(cohort: Cohort, table: MeasureTable, scope: Scope, index: np.nda
         divisor = table.icv[index]
         covariates[LOG_HEAD_SIZE] = np.log(divisor)
         values /= divisor
-    return Rows(index, values, divisor, covariates)
+    return Rows(index, values, divisor, covariates, scope.proportions)
 
 
 def control_index(cohort: Cohort, table: MeasureTable, scope: Scope) -> np.ndarray:
     """Return the rows to fit, sorted by site: each person's earliest usable scan, if they were then a control."""
-    index = np.flatnonzero(cohort.first_scans(usable_rows(cohort, table, scope)) & cohort.is_control)
+    index = np.flatnonzero(cohort.first_scans(usable_rows(cohort, table, scope)) & cohort.is_control & ~cohort.unfitted)
     sites = cohort.covariates.get(SITE, cohort.constants.get(SITE))
     return index if sites is None else index[np.argsort(sites[index], kind="stable")]

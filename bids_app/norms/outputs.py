@@ -1,19 +1,21 @@
 """The tables of scores: the cohort's under `group/`, and each scan's own `<src>_zscores.tsv`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bids_app.cohort.cohort import Cohort
+from bids_app.cohort.derived import OCCUPANCY
 from bids_app.cohort.outputs import column_names, id_columns
 from bids_app.dataset.scan import derivative
 from bids_app.io.files import read_json, sha256
 from bids_app.io.tables import read_rows, write_described
 from bids_app.norms.cautions import AGE_OUTSIDE, FLAG_CENTILE, UNSEEN_SITE, in_words
 from bids_app.norms.detection import Detection
-from bids_app.quantities import quantities_of
+from bids_app.quantities import VOLUME, quantities_of
 
 if TYPE_CHECKING:  # a person's report reads scores without importing SciPy
     from bids_app.norms.scored import SourceNorms
@@ -73,9 +75,11 @@ def write_detection(folder: Path, detections: Mapping[str, Sequence[Detection]])
 def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str, reference: Path) -> None:
     """Write the scores of the measures that one scan gave, beside its other results."""
     quantities = {quantity.kind: quantity for quantity in quantities_of(suffix)}
-    at = [index for index, measure in enumerate(norms.table.measures) if measure.kind in quantities]
+    kinds = [VOLUME.kind if measure == OCCUPANCY else measure.kind for measure in norms.table.measures]
+    at = [index for index, kind in enumerate(kinds) if kind in quantities]
     measures, scores = [norms.table.measures[index] for index in at], norms.scores
     flags = np.where(scores.flagged[row, at], np.where(scores.z[row, at] < 0, "low", "high"), "normal")
+    curved = {name for quantity in quantities.values() for name in quantity.curve_measures}
     columns = {
         "name": [measure.name for measure in measures],
         "value": norms.table.values[row, at],
@@ -89,11 +93,12 @@ def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str,
     sidecar = {
         "Description": "Each measure among healthy people of the same age and covariates; expected is their median.",
         "Reference": {"Path": reference, "SHA256": sha256(reference)},
+        "Controls": asdict(norms.model.cohort) if norms.model.cohort else None,
         "Covariates": {name: values[row] for name, values in norms.cohort.covariates.items()},
         "Curves": {
             measure.name: {"Ages": curves.ages, "Bands": curves.bands, "Adjusted": curves.adjusted[row]}
             for measure in measures
-            if measure.name in quantities[measure.kind].curve_measures and (curves := norms.curves(measure.name))
+            if measure.name in curved and (curves := norms.curves(measure.name))
         },
     }
     write_described(derivative(prefix, "zscores.tsv"), columns, sidecar, SCORE_DIGITS)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import Cohort, MeasureTable
-from bids_app.norms.cautions import FLAG_CENTILE, UNSEEN_SITE, Caution, Concern
+from bids_app.norms.cautions import FEW_CONTROLS, FLAG_CENTILE, UNSEEN_SITE
 from bids_app.norms.design import LOG_HEAD_SIZE
 from bids_app.norms.fit import ModelForm
 from bids_app.norms.model import Family, Norms, Rows, control_index, lookup, select_rows, usable_rows
@@ -98,8 +99,10 @@ def score_with(norms: Norms, cohort: Cohort, table: MeasureTable, predictor: Pre
             cells = np.ix_(rows.index, columns[present])
             z[cells] = _normal_scores(shape.transform(rows.values), prediction)[present].T
             expected[cells] = (shape.restore(prediction.mean) * rows.divisor)[present].T
-        for caution, holds in _cautions(family, usable):
+        for caution, holds in (*_cautions(family, usable), *_few_controls(norms, family, usable)):
             cautioned.setdefault(caution, np.zeros(len(cohort), bool))[usable.index[holds]] = True
+    for caution, holds in {**cohort.cautioned, **(norms.cohort.cautions(cohort) if norms.cohort else {})}.items():
+        cautioned[caution] = holds & np.isfinite(z).any(axis=1)
     known = [family.scope.protocol for family in norms.families if family.scope.protocol]
     for kind, protocols in table.protocols.items():
         cautioned[Caution(Concern.OTHER_PROTOCOL, kind, kind)] = table.measured(kind) & ~np.isin(protocols, known)
@@ -122,6 +125,20 @@ def _flags(centile: np.ndarray, table: MeasureTable) -> np.ndarray:
     tails = {"low": (FLAG_CENTILE, 0.0), "high": (0.0, FLAG_CENTILE), "both": (FLAG_CENTILE / 2, FLAG_CENTILE / 2)}
     low, high = np.array([tails[measure.abnormal] for measure in table.measures]).T
     return (centile < low) | (centile > 100 - high)
+
+
+def _few_controls(norms: Norms, family: Family, rows: Rows) -> Iterator[tuple[Caution, np.ndarray]]:
+    """Yield a caution if few controls stand behind a family. It names the measures if other families have enough."""
+    if family.controls < FEW_CONTROLS:
+        scope = family.scope
+        most = max(other.controls for other in norms.families if other.scope.protocol == scope.protocol)
+        named = f"{family.controls} for {', '.join(scope.measures[:3])}{' and others' * (len(scope.measures) > 3)}"
+        kind = next(one.kind for one in norms.measures if one.name == scope.measures[0])
+        if most >= FEW_CONTROLS:
+            yield Caution(Concern.FEW, named, kind), np.isfinite(rows.values).any(axis=0)
+        else:
+            for kind in dict.fromkeys(one.kind for one in norms.measures if one.name in scope.measures):
+                yield Caution(Concern.FEW, str(most), kind), np.ones(len(rows), bool)
 
 
 def _cautions(family: Family, rows: Rows) -> Iterator[tuple[Caution, np.ndarray]]:

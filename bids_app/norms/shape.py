@@ -15,6 +15,7 @@ SPREAD_PRIOR_SD = 0.3  # of the change in log variance for one SD of a covariate
 SPREAD_STEPS = 3
 WINSOR_SD = 3.5  # no control weighs more than this on the skew or the spread
 FENCE_IQR = 4.0  # beyond the quartiles, which is 6.1 SD from a normal mean: a failed measurement, not a control
+MIN_REMAINDER = 0.002  # of a proportion, so that 1 has odds: 15 mm^3 of temporal horn beside two hippocampi
 MAX_SHAPE_ROWS = 4000  # a handful of parameters needs no more
 
 
@@ -27,9 +28,11 @@ class Sample:
     spread_x: np.ndarray
     sites: np.ndarray
     site_count: int
+    proportions: bool = False
 
     def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.values[:, rows], self.x[rows], self.spread_x[rows], self.sites[rows], self.site_count)
+        parts = {name: getattr(self, name)[rows] for name in ("x", "spread_x", "sites")}
+        return replace(self, values=self.values[:, rows], **parts)
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Shape:
     """For each measure, the Box-Cox `power` of value / `unit` that is normal, and the slopes of its log variance.
 
     Controls whose transformed value is outside `fences` (measures, 2) are not fitted. `site_ratio` is the variance
-    between sites over that between people.
+    between sites over that between people. With `odds`, the values are proportions, and their odds are transformed.
     """
 
     unit: np.ndarray
@@ -45,17 +48,19 @@ class Shape:
     spread: np.ndarray
     fences: np.ndarray
     site_ratio: np.ndarray
+    odds: bool = False
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Transform values (measures, rows) to the scale on which they are normal."""
-        return _box_cox(values / self.unit[:, None], self.power[:, None])
+        return _box_cox((_odds(values) if self.odds else values) / self.unit[:, None], self.power[:, None])
 
     def restore(self, normal: np.ndarray) -> np.ndarray:
         """Undo `transform`."""
         power = _nonzero(self.power[:, None])
         curved = np.clip(normal, *(_box_cox(np.full_like(power, end), power) for end in CURVED_RANGE))
         relative = np.exp(np.log1p(power * curved) / power)
-        return self.unit[:, None] * (relative + (normal - curved) * relative ** (1 - power))
+        values = self.unit[:, None] * (relative + (normal - curved) * relative ** (1 - power))
+        return np.maximum(values, 0) / (1 + np.abs(values)) if self.odds else values
 
     def weights(self, spread_x: np.ndarray) -> np.ndarray:
         """Return one over the relative variance, (measures, rows)."""
@@ -75,6 +80,10 @@ class Shape:
     def equations(self, sample: Sample) -> Equations:
         normal, weights = self.prepare(sample)
         return Equations(normal, sample.x, weights, sample.sites, sample.site_count)
+
+
+def _odds(proportions: np.ndarray) -> np.ndarray:
+    return proportions / np.maximum(1 - proportions, MIN_REMAINDER)
 
 
 def _nonzero(power: np.ndarray) -> np.ndarray:
@@ -109,13 +118,15 @@ def estimate_shape(sample: Sample, power: float, *, flexible: bool) -> Shape:
     middle = np.nan_to_num(quartiles(sample.values), nan=1.0)
     signed = (middle[:, 0] <= 0) | (sample.values < 0).any(axis=1)
     positive = ~signed & ~(sample.values == 0).any(axis=1)  # only these have a logarithm
-    unit = np.abs(middle).mean(axis=1)
+    odds = sample.proportions and power == 0
+    unit = np.abs(_odds(middle) if odds else middle).mean(axis=1)
     shape = Shape(
         unit=np.where(unit > 0, unit, 1.0),
         power=np.select([positive, signed], [power, 1.0], max(power, POWER_WITH_ZEROS)),
         spread=np.zeros((len(middle), sample.spread_x.shape[1])),
         fences=np.tile([-np.finfo(float).max, np.finfo(float).max], (len(middle), 1)),
         site_ratio=np.full(len(middle), np.exp(RATIO_PRIOR_MEAN)),
+        odds=odds,
     )
     if flexible:
         ends = shape.transform(middle)

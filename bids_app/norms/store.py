@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bids_app.cohort.summary import CohortSummary
 from bids_app.derivatives.model import REMEDY, read_model_json, read_provenance, write_model_json
 from bids_app.errors import DataError, MissingInputError
 from bids_app.norms.design import Category, Design, Numeric
@@ -37,7 +38,9 @@ def read_norms(folder: Path) -> dict[str, Norms]:
 def _norms(saved: dict[str, Any]) -> Norms:
     measures = tuple(Measure(**measure) for measure in saved["measures"])
     families = tuple(map(_family, saved["families"]))
-    return Norms(saved["model"], measures, families, read_provenance(saved["provenance"]), dict(saved["skipped"]))
+    provenance, cohort = read_provenance(saved["provenance"]), saved.get("cohort")
+    summary = CohortSummary.from_saved(cohort) if cohort else None
+    return Norms(saved["model"], measures, families, provenance, dict(saved["skipped"]), summary)
 
 
 def _family(saved: dict[str, Any]) -> Family:
@@ -61,4 +64,4 @@ def _of_tuples(kind: type[T], fields: Mapping[str, Any]) -> T:
 
 
 def _of_arrays(kind: type[T], fields: Mapping[str, Any]) -> T:
-    return kind(**{name: np.array(value, float) for name, value in fields.items()})
+    return kind(**{name: np.array(part, float) if isinstance(part, list) else part for name, part in fields.items()})

@@ -69,6 +69,11 @@ class Register:
             for person, names in sessions.items()
         }
 
+    @property
+    def columns(self) -> str:
+        """The first of the tables' columns, listed for a message."""
+        return ", ".join(list(dict.fromkeys(name for sheet in self._sheets for name in sheet.table.columns))[:40])
+
     def has(self, name: str) -> bool:
         return any(sheet.find(*NAMES.get(name, (name,))) for sheet in self._sheets)
 
@@ -86,8 +91,7 @@ class Register:
         if name == "age":
             return np.array([self._age(key) for key in keys], float)
         if name not in NAMES and not self.has(name):
-            columns = list(dict.fromkeys(column for sheet in self._sheets for column in sheet.table.columns))
-            raise UsageError(f"The covariate '{name}' is in no table of people. They have: {', '.join(columns[:40])}.")
+            raise UsageError(f"The covariate '{name}' is in no table of people. They have: {self.columns}.")
         if name not in CATEGORIES and self._is_numeric(name):
             numbers = gather(self._sheets, [name], lambda sheet, column: sheet.table.numbers(column).tolist())
             values = np.array([numbers.get(key, numbers.get((key[0], ""), nan)) for key in keys], float)

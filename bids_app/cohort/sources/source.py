@@ -35,7 +35,10 @@ class Source:
         def respell(key: Key) -> Key:
             return spelling.get(key[0], key[0]), spelling.get(key[1], key[1])
 
-        scans = [Observation(*respell(scan.key), scan.stems) for scan in self.scans]
+        scans = [
+            scan if (key := respell(scan.key)) == scan.key else replace(scan, participant=key[0], session=key[1])
+            for scan in self.scans
+        ]
         excluded = [Exclusion(*respell(item.key), item.reason) for item in self.excluded]
         return replace(self, scans=scans, excluded=excluded, people=self.people and self.people.respelt(spelling))
 

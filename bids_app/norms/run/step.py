@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from bids_app.choices import ModelName
+from bids_app.cohort.cautions import Concern
 from bids_app.cohort.cohort import Cohort, MeasureTable
+from bids_app.cohort.summary import MIN_PER_LEVEL
 from bids_app.errors import DataError, UsageError
 from bids_app.norms.adaptation import adapt_norms
-from bids_app.norms.cautions import Concern
-from bids_app.norms.design import AGE, MIN_PER_LEVEL
+from bids_app.norms.design import AGE
 from bids_app.norms.detection import detect
 from bids_app.norms.fit import MIN_CONTROLS, MIN_FLEXIBLE_CONTROLS, fit_norms
 from bids_app.norms.model import Norms
@@ -71,8 +72,17 @@ def with_findings(cohort: Cohort, norms: Mapping[str, SourceNorms]) -> Cohort:
     for source, found in norms.items():
         tag, table = f" [{source}]" * (len(norms) > 1), found.table
         notes += [note + tag for note in found.notes]
+        scored = np.isfinite(found.scores.z).any(axis=1)
+        worded: dict[str, np.ndarray] = {}
         for caution, rows in found.scores.cautioned.items():
-            notes.append(f"Caution, {caution}: {', '.join(np.unique(cohort.people[rows]))}.{tag}")
+            worded[str(caution)] = worded.get(str(caution), rows) | rows
+        for words, rows in worded.items():
+            whom = (
+                "everyone" if len(cohort) > 1 and (rows == scored).all() else ", ".join(np.unique(cohort.people[rows]))
+            )
+            notes.append(
+                f"Caution for {whom}: {words}.{tag}" if whom == "everyone" else f"Caution, {words}: {whom}.{tag}"
+            )
         unscored = {
             str(one): rows for one, rows in found.scores.cautioned.items() if one.concern is Concern.OTHER_PROTOCOL
         }
