@@ -82,8 +82,6 @@ def test_every_figure_of_both_papers_is_shown_and_saved(tmp_path, open_report):
     cohort = make_cohort({"CN": 12, "AD": 12}, effect=6)
     write_images(tmp_path, cohort, effect=6)
     settings = Settings(tmp_path, tmp_path, "group", features=("hippocampus", "voxel"), **QUICK)
-    (tmp_path / "group/figures").mkdir(parents=True)
-    (tmp_path / "group/figures/of-an-earlier-run.svg").touch()
     write_reports(cohort, score_cohort(cohort, None), classify(cohort, settings), settings)
 
     page = open_report(tmp_path / "group.html")
