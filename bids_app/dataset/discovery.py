@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bids_app.dataset.filters import Query, matches, read_filters
-from bids_app.dataset.scan import Scan
+from bids_app.dataset.scan import STAND_INS, Scan
 
 IMAGE_EXTENSIONS = (".nii", ".nii.gz")
 RAW_NAME = re.compile(r"sub-[a-zA-Z0-9+]+(_(?!desc-|space-|label-|seg-|res-)[a-z]+-[a-zA-Z0-9+]+)*_[a-zA-Z0-9]+")
@@ -73,10 +73,15 @@ class _Finder:
         self._queries = cache(lambda: read_filters(filter_file, names, _pybids_entities()))
 
     def scans(self, folder: Path, suffix: str) -> list[Scan]:
+        """Find the selected scans with this suffix in a folder, or else those that stand in for them."""
+        suffixes = (suffix, *(other for other, meant in STAND_INS.items() if meant == suffix))
+        return next(filter(None, (self._selected(folder, one) for one in suffixes)), [])
+
+    def _selected(self, folder: Path, suffix: str) -> list[Scan]:
         found = []
         for path in (path for extension in IMAGE_EXTENSIONS for path in self._named(folder, suffix + extension)):
             entities = {**_entities(path.name), "datatype": folder.name}
-            query: Query = self._queries()[suffix.lower()]
+            query: Query = self._queries()[STAND_INS.get(suffix, suffix).lower()]
             if problem := self._misnamed(path, entities):
                 log.warning("%s is left out: %s. Rename or remove it.", path, problem)
             elif matches(entities, query):

@@ -10,6 +10,8 @@ from bids_app.io.files import read_json
 
 # The outputs of these scans are named by the stem alone. Those of any other suffix in the folder add `mod-<suffix>`.
 MAIN_SUFFIXES = {"anat": "T1w", "perf": "asl"}
+# Images that count as a scan of another suffix, in a session that has none. UNIT1 is MP2RAGE's T1-weighted image.
+STAND_INS = {"UNIT1": "T1w"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,14 @@ class Scan:
         return self.entities.get("session")
 
     @property
-    def suffix(self) -> str:
-        """The BIDS suffix, such as `T1w`, `asl` or `m0scan`."""
+    def raw_suffix(self) -> str:
+        """The BIDS suffix in the file's name."""
         return self.path.name.rpartition("_")[2].partition(".")[0]
+
+    @property
+    def suffix(self) -> str:
+        """The kind of scan as a BIDS suffix, such as `T1w`, `asl` or `m0scan`. That of a `UNIT1` image is `T1w`."""
+        return STAND_INS.get(self.raw_suffix, self.raw_suffix)
 
     @property
     def stem(self) -> str:

@@ -161,3 +161,15 @@ def test_acquisition_times_come_before_session_order(tmp_path):
         "sub-a/ses-2/sub-a_ses-2_scans.tsv": "filename\tacq_time\nperf/sub-a_ses-2_asl.nii\t2020-01-01T09:00:00\n",
     }
     assert paired(tmp_path, "13", 2, files) == "3"
+
+
+def test_a_unit1_image_stands_in_only_where_its_session_has_no_t1w(tmp_path):
+    names = ["ses-1/anat/sub-01_ses-1_T1w", "ses-1/anat/sub-01_ses-1_UNIT1", "ses-2/anat/sub-01_ses-2_UNIT1"]
+    files = {f"sub-01/{name}.nii.gz": None for name in names}
+    root = make_dataset(tmp_path, files | {"T1w.json": {"EchoTime": 1}, "UNIT1.json": {"EchoTime": 2}})
+    scans = find(root)
+    assert [(s.suffix, s.raw_suffix, s.metadata["EchoTime"]) for s in scans] == [("T1w", "T1w", 1), ("T1w", "UNIT1", 2)]
+    assert scans[1].prefix(Path("out")) == Path("out/sub-01/ses-2/anat/sub-01_ses-2")
+    assert not sessions_without_t1w(Selection(root), scans)
+    assert [scan.raw_suffix for scan in find(root, {"t1w": {"suffix": "UNIT1"}})] == ["UNIT1"] * 2
+    assert [scan.session for scan in find(root, {"t1w": {"session": "1"}})] == ["1"]

@@ -1,13 +1,15 @@
-"""Writing the `anat/` outputs of a T1w scan. `dataset.anatomy` reads them back."""
+"""Writing the `anat/` outputs of a T1w scan. `stored` reads them back."""
 
+import logging
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from bids_app.anatomy.outputs.stored import ICV_MASK, PREPROC
 from bids_app.anatomy.result import Anatomy
+from bids_app.dataset.scan import Scan
 from bids_app.dataset.sidecar import Sidecar
 from bids_app.derivatives.results import ResultWriter
 from bids_app.errors import DataError
@@ -20,6 +22,12 @@ INTENSITY_LEVELS = 1000  # up to the head's median: steps of 0.1% are far below 
 MAX_STORED = 2**30
 ACQUISITION_NUMBERS = ("MagneticFieldStrength", "RepetitionTime", "EchoTime", "InversionTime")
 ESTIMATED_ICV = "The scan is skull-stripped, so the intracranial volume is an estimate."
+SEQUENCE_FIELDS = (
+    *("SequenceName", "ScanningSequence", "PulseSequenceName", "PulseSequenceType", "PulseSequenceDetails"),
+    *("SeriesDescription", "ProtocolName"),
+)
+
+log = logging.getLogger(__name__)
 
 
 def write_maps(out: ResultWriter, anatomy: Anatomy) -> None:
@@ -79,13 +87,25 @@ def write_segmentation(
 
 def acquisition(out: ResultWriter) -> dict[str, Any]:
     """Return the scan's acquisition parameters for its QC file. A value that is absent, or no number, is None."""
-    sidecar = Sidecar(out.job.scan.path, out.job.scan.metadata)
-    found = dict.fromkeys(ACQUISITION_NUMBERS)
+    scan = out.job.scan
+    sidecar, found = Sidecar(scan.path, scan.metadata), dict.fromkeys(ACQUISITION_NUMBERS)
     for name in ACQUISITION_NUMBERS:
-        with suppress(DataError):
+        try:
             found[name] = sidecar.number(name, 0, np.inf)
-    spacing = out.header.grid.spacing.round(3)
-    return {**found, "Manufacturer": sidecar.get("Manufacturer"), "VoxelSize": spacing}
+        except DataError as error:
+            log.warning("%s It is ignored.", error)
+    return {
+        **found,
+        **{name: sidecar.get(name) for name in ("Manufacturer", "ManufacturersModelName")},
+        "MP2RAGE": _is_mp2rage(scan, sidecar),
+        "VoxelSize": out.header.grid.spacing.round(3),
+    }
+
+
+def _is_mp2rage(scan: Scan, sidecar: Sidecar) -> bool:
+    """Tell whether the scan's name or its sidecar shows an MP2RAGE. Siemens marks its image as UNI in ImageType."""
+    named = "mp2rage" in f"{scan.entities.get('acquisition', '').lower()} {sidecar.text(*SEQUENCE_FIELDS)}"
+    return named or scan.raw_suffix == "UNIT1" or "uni" in re.findall("[a-z]+", sidecar.text("ImageType"))
 
 
 def _icv(anatomy: Anatomy) -> dict[str, Any]:
