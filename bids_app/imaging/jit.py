@@ -6,12 +6,15 @@ Here the stamp covers every module of the package that the file imports, directl
 
 import hashlib
 import logging
+import os
 import re
+import stat
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
@@ -21,6 +24,7 @@ PACKAGE_PARENT = Path(__file__).parents[2]
 PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 # LLVM's fast-math flags, but none that assume there is no NaN or infinity. Only with `REORDERING` do sums vectorise.
 FAST_MATH, REORDERING = {"nsz", "contract", "afn"}, {"arcp", "reassoc"}
+OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 @cache
@@ -34,7 +38,37 @@ def _sources(path: Path) -> frozenset[str]:
     return frozenset([text]).union(*(_sources(module) for module in imported if module.is_file()))
 
 
+class _TemporaryLocator:
+    """The cache of a read-only install whose user has no writable home: a private folder among the temporary files."""
+
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        self._line = function.__code__.co_firstlineno
+        self._root = Path(tempfile.gettempdir()) / f"morphoflow-kernels-{os.getuid()}"
+        self._folder = self._root / hashlib.sha256(os.fsencode(Path(source).parent)).hexdigest()[:16]
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source: str) -> Self:
+        locator = cls(function, source)
+        locator.ensure_cache_path()
+        return locator
+
+    def ensure_cache_path(self) -> None:
+        self._root.mkdir(mode=stat.S_IRWXU, exist_ok=True)
+        status = self._root.lstat()  # Numba runs what it finds there, so nobody else may have put it there
+        if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & OTHERS_WRITE:
+            raise PermissionError(f"{self._root} is not this user's alone.")
+        self._folder.mkdir(exist_ok=True)
+
+    def get_cache_path(self) -> str:
+        return str(self._folder)
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
 class _PackageCacheImpl(CompileResultCacheImpl):
+    _locator_classes = [*CompileResultCacheImpl._locator_classes, _TemporaryLocator]  # noqa: RUF012
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = hashlib.sha256("".join(sorted(_sources(Path(function.__code__.co_filename)))).encode()).digest()
@@ -50,6 +84,10 @@ class _PackageCache(FunctionCache):
             _explain_the_wait()
         return compiled
 
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a home over its quota costs the next run time, and nothing else
+            super().save_overload(signature, compiled)
+
 
 @cache
 def _explain_the_wait() -> None:
@@ -58,7 +96,8 @@ def _explain_the_wait() -> None:
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    dispatcher._cache = _PackageCache(function)
+    with suppress(OSError):  # with nowhere to keep it, each process compiles the kernel for itself
+        dispatcher._cache = _PackageCache(function)
     return dispatcher
 
 

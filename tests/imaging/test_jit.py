@@ -46,3 +46,16 @@ def test_a_kernel_is_loaded_from_disk_until_a_constant_in_another_file_changes(t
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     assert [value_and_hits(constant) for constant in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+@pytest.mark.parametrize(("mode", "hits"), [(None, ["0", "1"]), (0o777, ["0", "0"])])
+def test_with_no_cache_beside_the_code_or_at_home_only_a_private_temporary_one_serves(tmp_path, mode, hits):
+    (tmp_path / "__pycache__").touch()  # a file in the folder's place stops root too
+    (tmp_path / "user.py").write_text(KERNEL.format(line="", name=7))
+    if mode:
+        (tmp_path / f"morphoflow-kernels-{os.getuid()}").mkdir()
+        (tmp_path / f"morphoflow-kernels-{os.getuid()}").chmod(mode)
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    environment |= {"HOME": os.devnull, "TMPDIR": str(tmp_path)}
+    runs = [subprocess.check_output([sys.executable, tmp_path / "user.py"], env=environment, text=True) for _ in hits]
+    assert [run.split() for run in runs] == [["7", count] for count in hits]
