@@ -12,9 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from bids_app.errors import DataError, MissingInputError
+from bids_app.io.locks import locked
 
 MAX_JSON_BYTES = 200 * 2**20
 PARTIAL_PREFIX = ".partial-"
+
+
+def partial_path(path: Path) -> Path:
+    """Return a new hidden name beside `path`, with the same ending."""
+    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}-{path.name}")
 
 
 @contextmanager
@@ -24,7 +30,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     Renaming replaces a link, where writing would go through it into DataLad's store.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}-{path.name}")
+    partial = partial_path(path)
     try:
         yield partial
         partial.replace(path)
@@ -39,10 +45,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Be the only process, on any node, at work on `path`; and remove what killed writers of it left behind."""
-    from filelock import FileLock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    with locked(path):
         for leftover in path.parent.glob(f"{PARTIAL_PREFIX}{'?' * 12}-{path.name}"):
             leftover.unlink()
         yield
