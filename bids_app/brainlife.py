@@ -29,7 +29,7 @@ def _run() -> None:
         person = _assemble(config)
         given = [f"--{name}={config[name]}" for name in PARAMETERS if config.get(name) not in (None, "")]
         cli.run(cli.parse_settings([str(DATASET), str(OUTPUT), "participant", *given]))
-    except (MorphoflowError, OSError) as error:
+    except (MorphoflowError, OSError, MemoryError) as error:
         _write_product([("error", describe(error))])
         raise
     _write_product(_verdicts(person))

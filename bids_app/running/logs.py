@@ -15,7 +15,8 @@ from datetime import timedelta
 from bids_app.errors import MorphoflowError
 
 EXIT_INTERRUPTED = 128 + signal.SIGINT
-EXIT_IO_ERROR = 74  # BIDS execution specification
+EXIT_IO_ERROR, EXIT_TRY_AGAIN = 74, 75  # BIDS execution specification
+MEMORY_REMEDY = "Give the run more memory, or set --mem-mb to what it really has, so that fewer tasks run at once."
 PLAIN_PROGRESS_SECONDS = 10
 TIMED_ITEMS = 4  # fewer say little of the time left
 
@@ -44,7 +45,7 @@ def exit_status(command: Callable[[], None]) -> int:
     start_logging()
     try:
         command()
-    except (MorphoflowError, OSError) as error:
+    except (MorphoflowError, OSError, MemoryError) as error:
         log.error("%s", describe(error))
         return exit_code(error)
     except KeyboardInterrupt:
@@ -55,8 +56,8 @@ def exit_status(command: Callable[[], None]) -> int:
 
 def describe(error: BaseException) -> str:
     """Return the cause in a user's words, where we have them."""
-    if isinstance(error, MemoryError):
-        return "Out of memory. Allow the run more memory, or lower --nprocs."
+    if _out_of_memory(error):
+        return f"Out of memory. {MEMORY_REMEDY}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{error}. Free some space, then run the same command again."
     if isinstance(error, MorphoflowError | OSError):
@@ -64,7 +65,13 @@ def describe(error: BaseException) -> str:
     return f"Unexpected {type(error).__name__}: {error}"
 
 
+def _out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+
+
 def exit_code(error: BaseException) -> int:
+    if _out_of_memory(error):
+        return EXIT_TRY_AGAIN
     return EXIT_IO_ERROR if isinstance(error, OSError) else getattr(error, "exit_code", MorphoflowError.exit_code)
 
 

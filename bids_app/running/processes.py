@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from bids_app.errors import MorphoflowError
-from bids_app.running.logs import start_logging
+from bids_app.running.logs import EXIT_TRY_AGAIN, MEMORY_REMEDY, start_logging
 from bids_app.running.resources import limit_threads, tune_memory
 
 Result = TypeVar("Result")
@@ -20,10 +20,10 @@ Result = TypeVar("Result")
 class WorkerKilledError(MorphoflowError):
     """A worker ended in the middle of a task."""
 
-    exit_code = 75  # worth retrying
+    exit_code = EXIT_TRY_AGAIN
 
     def __str__(self) -> str:
-        return "Its worker was killed, most likely for want of memory. Allow more memory, or lower --nprocs."
+        return f"Its worker was killed, most likely for want of memory. {MEMORY_REMEDY}"
 
 
 class InlineExecutor(Executor):

@@ -6,6 +6,7 @@ import gc
 import math
 import os
 import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,9 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 BYTES_PER_MB = 2**20
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # malloc.h
+# The first is set only with --cpus-per-task. The last has a count for each node, as in `4(x2),3`.
+SLURM_CPU_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE")
+MB_PER_UNIT = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -33,21 +37,23 @@ class Limits(NamedTuple):
 
 
 def available_cpus() -> int:
-    """Return the CPUs that both the affinity mask and the cgroup quota allow."""
+    """Return the CPUs that the affinity mask, the cgroup quota and Slurm all allow."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     for folder in _cgroups("cpu"):
         quota_and_period = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota_and_period) == 2:
             limits.append(math.ceil(quota_and_period[0] / quota_and_period[1]))
-    return min(limits)
+    return min(*limits, _slurm_cpus() or limits[0])
 
 
 def available_memory_mb() -> int:
-    """Return the memory that both the machine and the cgroup allow."""
+    """Return the memory that the machine, the cgroup and Slurm all allow."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for folder in _cgroups("memory"):
         limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
-    return min(limits) // BYTES_PER_MB
+    own_mb = min(limits) // BYTES_PER_MB
+    allocated_mb = _slurm_mb("SLURM_MEM_PER_NODE") or _slurm_mb("SLURM_MEM_PER_CPU") * _slurm_cpus()
+    return min(own_mb, allocated_mb or own_mb)
 
 
 def limit_threads(count: int) -> None:
@@ -68,6 +74,23 @@ def tune_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * BYTES_PER_MB)  # the most that glibc takes
         libc.mallopt(M_TRIM_THRESHOLD, 512 * BYTES_PER_MB)
+
+
+def _slurm_cpus() -> int:
+    """Return the CPUs that Slurm gave this task, or else this job on this node; 0 outside Slurm.
+
+    By default Slurm only says what it gave, and confines nothing.
+    """
+    for name in SLURM_CPU_VARIABLES:
+        if found := re.match(r"[1-9][0-9]*", os.environ.get(name, "")):
+            return int(found[0])
+    return 0
+
+
+def _slurm_mb(name: str) -> int:
+    """Read an amount of memory as `--mem` takes it. 0 is no limit, as it is for Slurm."""
+    found = re.fullmatch(r"([0-9]+)([KMGT]?)B?", os.environ.get(name, "").upper())
+    return math.ceil(int(found[1]) * MB_PER_UNIT[found[2] or "M"]) if found else 0
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

@@ -88,3 +88,21 @@ def test_the_allocation_bounds_the_run_not_the_node(tmp_path, monkeypatch, own, 
     monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     assert (resources.available_cpus(), resources.available_memory_mb()) == (3, 512)
+
+
+@pytest.mark.parametrize(
+    ("variables", "limits"),
+    [
+        ({"CPUS_PER_TASK": "2", "CPUS_ON_NODE": "8", "MEM_PER_NODE": "300"}, (2, 300)),
+        ({"CPUS_ON_NODE": "3", "MEM_PER_CPU": "100"}, (3, 300)),
+        ({"JOB_CPUS_PER_NODE": "4(x2),3", "MEM_PER_NODE": "1G"}, (4, 1024)),
+        ({"CPUS_PER_TASK": "128", "MEM_PER_NODE": "0"}, (64, 4096)),  # 0 asks for all of the node
+        ({"CPUS_PER_TASK": "", "CPUS_ON_NODE": "many", "MEM_PER_CPU": "100"}, (64, 4096)),
+    ],
+)
+def test_slurms_variables_bound_a_job_that_nothing_confines(tmp_path, monkeypatch, variables, limits):
+    monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "none")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(os, "sysconf", lambda _: 2**16)
+    monkeypatch.setattr(os, "environ", {f"SLURM_{name}": value for name, value in variables.items()})
+    assert Settings(None, None).limits[:2] == limits
