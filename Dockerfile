@@ -10,8 +10,10 @@ FROM python AS build
 RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
 COPY pyproject.toml requirements.lock README.md LICENSE /src/
 COPY bids_app /src/bids_app
-RUN python3 -m venv /opt/morphoflow \
-    && /opt/morphoflow/bin/pip install --no-cache-dir --constraint /src/requirements.lock "/src[ants,dask]" \
+# ANTsPy has Linux wheels for x86-64 alone.
+RUN extras=dask && if [ "$(uname -m)" = x86_64 ]; then extras=ants,dask; fi \
+    && python3 -m venv /opt/morphoflow \
+    && /opt/morphoflow/bin/pip install --no-cache-dir --constraint /src/requirements.lock "/src[$extras]" \
     && /opt/morphoflow/bin/pip uninstall --yes pip
 COPY container /opt/morphoflow/container
 RUN /opt/morphoflow/container/fill-caches && chmod -R a+rX /opt/morphoflow
@@ -25,7 +27,7 @@ LABEL org.opencontainers.image.title="morphoflow" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
 COPY --from=build /opt/morphoflow /opt/morphoflow
-RUN for command in morphoflow morphoflow-simulate morphoflow-brainlife dask python; do \
+RUN for command in morphoflow morphoflow-patient morphoflow-simulate morphoflow-brainlife dask python; do \
         ln -s /opt/morphoflow/container/launch "/usr/local/bin/$command"; \
     done
 ENV LANG=C.UTF-8
