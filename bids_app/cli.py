@@ -44,7 +44,7 @@ def run(settings: Settings) -> None:
         from bids_app.group import run_group
 
         check_input_folder(settings.bids_dir)
-        prepare_output_folder(settings.output_dir, settings.bids_dir)
+        prepare_output_folder(settings.output_dir, settings.bids_dir, settings.force)
         run_group(settings)
 
 
@@ -65,8 +65,14 @@ def parse_settings(argv: Sequence[str] | None = None) -> Settings:
     if given["analysis_level"] not in options.LEVELS:
         raise UnknownLevelError(f"The analysis level is participant or group, not {given['analysis_level']!r}.")
     given["analysis_level"] = options.LEVELS[given["analysis_level"]]
+    if given.get("reference") == options.NO_MODEL:
+        del given["reference"]
+        given["built_in_norms"] = False
     for option in options.OPTIONS:
-        if option.parse is options.existing_path and not given.get(option.field, Path()).exists():
+        if (
+            option.parse in (options.existing_path, options.model_or_none)
+            and not given.get(option.field, Path()).exists()
+        ):
             raise UsageError(f"--{option.name}: {given[option.field]} does not exist.")
     given["participant_label"] = _labels(given.get("participant_label", ()), "sub-")
     given["session_label"] = _labels(given.get("session_label", ()), "ses-")

@@ -18,7 +18,7 @@ EXIT_CODES = {
     66: "An input is missing.",
     73: "The output folder cannot be used.",
     74: "Reading or writing failed, as on a full disk.",
-    75: "A worker was killed. Trying again may help.",
+    75: "Memory ran out, a worker was killed, or another run interfered. Trying again may help.",
 }
 _INTEGER = {"type": "Number", "integer": True}
 _POSITIVE = {"type": "Number", "minimum": 0, "exclusive-minimum": True}
@@ -26,25 +26,30 @@ TYPES: dict[Any, dict[str, Any]] = {
     str: {"type": "String"},
     options.path: {"type": "String"},  # a File must exist already
     options.existing_path: {"type": "File"},
+    options.model_or_none: {"type": "String"},
     options.positive_integer: _INTEGER | {"minimum": 1},
     options.whole_number: _INTEGER | {"minimum": 0},
     options.positive_number: _POSITIVE,
     options.probability: _POSITIVE | {"maximum": 1, "exclusive-maximum": True},
 }
+SPECIFICATION_LEVELS = ("subject", "dataset")
 SPECIFICATION_IDS = {"participant-label": "SubjectLabel", "seed": "RandomSeed"}
 
 
 def descriptor() -> dict[str, Any]:
     inputs = [
         _input(
-            "InputDataset", "input-dataset", "The BIDS dataset.", {"type": "File", "list": True, "max-list-entries": 1}
+            "InputDataset",
+            "input-dataset",
+            "The BIDS dataset. There is one, so order does not matter.",
+            {"type": "File", "list": True, "max-list-entries": 1},
         ),
         _input("OutputLocation", "output-location", "Where the results go.", {"type": "String"}),
         _input(
             "AnalysisLevel",
             "analysis-level",
-            "participant (or subject) first, then group (or dataset).",
-            {"type": "String", "value-choices": list(options.LEVELS)},
+            "subject first, then dataset. The command also knows them as participant and group.",
+            {"type": "String", "value-choices": list(SPECIFICATION_LEVELS)},
         ),
         *(_option(option) for option in options.OPTIONS),
         _input("Help", "help", "Print the help.", {"type": "Flag", "optional": True}),

@@ -15,6 +15,7 @@ DESCRIPTION = (
 )
 # The classic levels, and the BIDS execution specification's names for them.
 LEVELS = {"participant": "participant", "group": "group", "subject": "participant", "dataset": "group"}
+NO_MODEL = "none"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ def existing_path(text: str) -> Path:
     return path(text)
 
 
+def model_or_none(text: str) -> Path | str:
+    """Parse as `existing_path` does, but keep the word `none`. A folder of that name is `./none`."""
+    return text if text == NO_MODEL else existing_path(text)
+
+
 def _values(field: str) -> tuple[str, ...]:
     return get_args(Settings.__annotations__[field])
 
@@ -96,27 +102,27 @@ BOTH_LEVELS = (
     ),
     Option(
         "nprocs",
-        "The most CPUs that the whole run may use. Default: what the cgroup or the CPU affinity allows.",
+        "The most CPUs that the whole run may use. Default: what Slurm, the cgroup and the CPU affinity allow.",
         "N",
         positive_integer,
         aliases=("n-cpus", "nthreads"),
     ),
     Option(
         "mem-mb",
-        "The most memory, in MB, that the whole run may use. Default: what the cgroup or the machine allows.",
+        "The most memory, in MB, that the whole run may use. Default: what Slurm, the cgroup and the machine allow.",
         "N",
         positive_integer,
     ),
     Option("scheduler", "Run on the Dask cluster with this address. Its workers must see the same files.", "ADDRESS"),
-    Option("force", "Recompute results that are up to date."),
+    Option("force", "Recompute results that are up to date, and overwrite those of another study."),
     Option("no-report", "Write no HTML and no figures."),
     Option("cache-dir", "Where prepared atlases and templates are kept. Default: .cache in OUTPUT_DIR.", "DIR", path),
     Option(
         "reference",
         "Score these people with the group/model folder of an earlier group run. "
-        "Nothing is fitted, and nobody is assumed healthy.",
+        "Nothing is fitted, and nobody is assumed healthy. Default: the built-in norms, which none turns off.",
         "DIR",
-        existing_path,
+        model_or_none,
     ),
     Option("prevalence", "The share of patients that probabilities assume. Default: equal priors.", "P", probability),
 )

@@ -32,6 +32,7 @@ class Settings:
     cache_dir: Path | None = None
 
     reference: Path | None = None
+    built_in_norms: bool = True  # `--reference none` turns them off
     prevalence: float | None = None
 
     anat_only: bool = False

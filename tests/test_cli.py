@@ -15,6 +15,7 @@ from tests.datasets import BIN, REPOSITORY, make_dataset, morphoflow, t1w_name
 
 def test_every_setting_has_its_option():
     fields = [field.name for field in dataclasses.fields(Settings)]
+    fields.remove("built_in_norms")  # a value of --reference
     assert sorted(fields[3:]) == sorted(option.field for option in options.OPTIONS)
 
 
@@ -45,6 +46,7 @@ def test_every_spelling_gives_the_same_settings(tmp_path):
         ("bids out group --prevalence nan", 64, "--prevalence"),
         ("bids out participant --participant-label ../x", 64, "not a BIDS label"),
         ("bids out participant --bids-filter-file absent", 64, "does not exist"),
+        ("bids out participant --reference absent", 64, "does not exist"),
         ("bids out participant --participant-label 01 99", 18, "sub-99"),
         ("bids out participant --invocation x", 19, "not both"),
         ("absent out participant", 66, "not a folder"),
@@ -88,3 +90,25 @@ def test_the_version_is_the_same_everywhere(name):
 def test_the_lock_file_holds_only_names_and_versions():
     for line in (REPOSITORY / "requirements.lock").read_text().splitlines():
         assert re.fullmatch(r"[\w.-]+==[\w.]+( ; [^/]+)?", line)
+
+
+@pytest.mark.parametrize("option", ["--bias n4", "--registration ants"])
+def test_a_missing_extra_is_named_before_anything_is_touched(tmp_path, monkeypatch, capsys, option):
+    monkeypatch.setitem(sys.modules, "ants", None)
+    bids = make_dataset(tmp_path / "bids", {t1w_name("01"): None})
+    assert main([str(bids), str(tmp_path / "out"), "participant", *option.split()]) == 64
+    assert f"{option} needs ANTsPy" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_reference_none_turns_the_built_in_norms_off():
+    settings = parse_settings(["in", "out", "participant", "--reference", "none"])
+    assert (settings.reference, settings.built_in_norms) == (None, False)
+    assert parse_settings(["in", "out", "participant"]).built_in_norms
+
+
+def test_the_descriptors_levels_are_the_specifications_and_the_classic_names_still_work():
+    (level,) = (item for item in descriptor()["inputs"] if item["id"] == "AnalysisLevel")
+    assert set(level["value-choices"]) <= {"run", "session", "subject", "dataset", "meta"}
+    names = [*level["value-choices"], "participant", "group"]
+    assert [parse_settings(["in", "out", name]).analysis_level for name in names] == ["participant", "group"] * 2

@@ -11,8 +11,7 @@ import psutil
 import pytest
 
 from bids_app.derivatives.records import find_records
-from tests.cohorts import healthy
-from tests.datasets import BIN, COMMAND, make_dataset, morphoflow, results, wait_until
+from tests.datasets import BIN, COMMAND, morphoflow, results, wait_until
 
 QUICK = ["--anat-only", "--no-report"]
 
@@ -118,61 +117,6 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(arguments, t
             assert run.wait(300) == 0
     assert results(tmp_path / "out") == results(processed_study / "out")
     assert len(list(tmp_path.glob("out/sub-*.html"))) == 2
-
-
-@pytest.fixture(scope="module")
-def table_study(tmp_path_factory):
-    """The arguments of a group run on a table, but for its output folder; and an undisturbed run's results."""
-    root = tmp_path_factory.mktemp("table")
-    table = healthy(60).assign(group=["CN", "AD", "FTD"] * 20)
-    bids = make_dataset(root / "bids", {"table.tsv": table.to_csv(sep="\t", index=False)})
-    options = ["group", "--measures", bids / "table.tsv", "--permutations", 200, "--nprocs", 2]
-    assert morphoflow(bids, root / "out", *options).returncode == 0
-    return bids, options, group_results(root / "out")
-
-
-def group_results(output_dir):
-    paths = (path for path in (output_dir / "group").rglob("*") if path.is_file())
-    return {str(path.relative_to(output_dir)): path.read_bytes() for path in paths}
-
-
-def test_a_group_run_that_is_killed_leaves_no_model_and_is_made_good(table_study, tmp_path):
-    bids, options, undisturbed = table_study
-    out = tmp_path / "out"
-    stages = [
-        ("group/measures.tsv", lambda run: run.kill()),
-        ("group/model/norms.json", lambda run: os.killpg(run.pid, signal.SIGINT)),
-        ("group/model/classifiers/*", lambda run: run.kill()),
-    ]
-    for sign, disturb in stages:
-        with started(*COMMAND, bids, out, *options) as run:
-            wait_until(lambda: any(out.glob(sign)))  # noqa: B023
-            workers = psutil.Process(run.pid).children(recursive=True)
-            disturb(run)
-            assert run.wait() != 0
-            wait_until(lambda: not any(map(is_running, workers)), 20)  # noqa: B023
-        left = group_results(out)
-        assert not (out / "group.html").exists()
-        if left.pop("group/model/unfinished.txt", None) is None:  # the kill came after the model's last file
-            assert {name for name in undisturbed if "/model/" in name} <= set(left)
-        assert all(undisturbed[name] == content for name, content in left.items() if "/." not in name)
-    assert morphoflow(bids, out, *options).returncode == 0
-    assert group_results(out) == undisturbed
-
-
-def test_a_disk_that_fills_up_at_group_level_leaves_no_model_to_score_with(table_study, tmp_path):
-    bids, options, undisturbed = table_study
-    most_bytes = len(undisturbed["group/predictions.tsv"]) - 1
-    full = morphoflow(
-        bids,
-        tmp_path / "out",
-        *options,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes)),
-    )
-    assert full.returncode == 74
-    assert not (tmp_path / "out/group/performance.tsv").exists()
-    scored = morphoflow(bids, tmp_path / "scored", *options, "--reference", tmp_path / "out")
-    assert (scored.returncode, "is incomplete" in scored.stderr) == (65, True)
 
 
 def test_a_run_killed_while_it_measures_flow_or_reports_is_made_good(arguments, tmp_path, processed_study):

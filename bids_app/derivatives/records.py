@@ -1,7 +1,7 @@
 """`<src>_qc.json`: a scan's verdict, and the record of how its results were made.
 
-It is removed before any other output of the scan changes and written after the last, so results count only while it
-is there.
+It is removed before any other output of the scan is replaced and comes back after the last, so results count only while
+it is there.
 """
 
 from collections.abc import Mapping, Sequence
@@ -49,12 +49,19 @@ class Job:
         record, wanted = read_record(self.prefix), self.made_by()
         return (
             record is not None
-            and record.complete
             and (any_method or record.methods == wanted["Methods"])
             and all(record.provenance.get(key) == wanted[key] for key in ("Parameters", "Extras"))
-            and set(record.provenance["Inputs"]) == set(map(self._name, self.inputs))
-            and record.outdated(self.scan.root) is None
+            and self._describes(record)
         )
+
+    def has_results(self) -> bool:
+        """Tell whether complete results from these inputs are there, by whatever options and methods."""
+        record = read_record(self.prefix)
+        return record is not None and self._describes(record)
+
+    def _describes(self, record: "Record") -> bool:
+        same_files = set(record.provenance["Inputs"]) == set(map(self._name, self.inputs))
+        return record.complete and same_files and record.outdated(self.scan.root) is None
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.scan.root).as_posix()
@@ -125,6 +132,11 @@ class Record:
     def complete(self) -> bool:
         """Whether the scan has outputs, which it lacks if an error stopped it. A complete scan may still fail QC."""
         return bool(self.provenance["Outputs"])
+
+    @property
+    def usable(self) -> bool:
+        """Whether the scan has outputs that did not fail QC."""
+        return self.complete and self.status != "fail"
 
     def outdated(self, bids_dir: Path) -> str | None:
         """Return why these results can no longer be trusted, or None.

@@ -126,13 +126,17 @@ def _compare_forms(nifti: Nifti1Header, grid: Grid, path: Path) -> tuple[str, ..
     return ()
 
 
-def new_geometry(volume: Volume) -> Nifti1Header:
-    """Return a blank header that places an image which has no source header to follow."""
+def new_geometry(volume: Volume, space: str | None = None) -> Nifti1Header:
+    """Return a blank header that places an image which has no source header to follow.
+
+    `space` is the BIDS label of the space that its world coordinates are in, or None for the scanner's.
+    """
+    code = "scanner" if space in (None, "T1w") else "mni" if str(space).startswith("MNI152") else "template"
     header = Nifti1Header()
     header.set_data_shape(volume.data.shape)
     header.set_xyzt_units("mm", "sec")
-    header.set_sform(volume.affine, "scanner")
-    header.set_qform(volume.affine, "scanner")
+    header.set_sform(volume.affine, code)
+    header.set_qform(volume.affine, code)
     if not np.allclose(header.get_qform(), volume.affine, atol=1e-3):  # a qform cannot hold shear
         header["qform_code"] = 0
     return header

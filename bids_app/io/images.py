@@ -1,5 +1,6 @@
 """NIfTI files to volumes and back. Voxels stay in the file's own order."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,21 +87,34 @@ def _opened(path: Path) -> Iterator[tuple[Any, Header]]:
 
 
 def write_image(
-    path: Path, volume: Volume, step: float | None = None, like: Header | None = None, intent: str = "none"
+    path: Path,
+    volume: Volume,
+    step: float | None = None,
+    like: Header | None = None,
+    intent: str = "none",
+    space: str | None = None,
 ) -> None:
     """Write a `.nii.gz` atomically; the same volume always gives the same bytes.
 
     Masks are stored as bytes, integers as they are, and floats as float32. With a `step`, values (which must be
     finite) are stored as scaled integers: the nearest multiples of it, so that zero stays zero. With `like`, the header
     of the image that the volume was cut from, it gets that grid and geometry, so that any viewer overlays the two.
+    Otherwise the header is marked as in `space`, which by default is the one that the file's name gives.
     """
     stored = volume.with_data(_stored(volume.data, step))
     if like is not None and not _on_grid(stored, like):
         stored = stored.placed_on(like.grid)
-    image = Nifti1Image(stored.data, None, like.geometry() if like else new_geometry(stored), dtype=stored.data.dtype)
+    geometry = like.geometry() if like else new_geometry(stored, space or space_in(path.name))
+    image = Nifti1Image(stored.data, None, geometry, dtype=stored.data.dtype)
     image.header.set_slope_inter(step or 1, 0)
     image.header.set_intent(intent)
     write_bytes(path, igzip.compress(image.to_bytes(), GZIP_LEVEL, mtime=0))
+
+
+def space_in(name: str) -> str | None:
+    """Return the space that a BIDS name puts an image in. A transform's field lies in the space that it leads to."""
+    found = re.search(r"(?:^|_)(?:space|to)-([a-zA-Z0-9+]+)", name)
+    return found[1] if found else None
 
 
 def _on_grid(volume: Volume, header: Header) -> bool:

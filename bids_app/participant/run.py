@@ -13,6 +13,7 @@ from bids_app.modalities import MODALITIES, find_scans
 from bids_app.participant.people import score_and_report
 from bids_app.participant.scans import ScanRunner, warn_of_bad_inputs
 from bids_app.report.citation import write_citation
+from bids_app.running.extras import check_ants
 from bids_app.running.failures import Failures
 from bids_app.running.tasks import Workers
 from bids_app.settings import Settings
@@ -28,7 +29,8 @@ def run_participant(settings: Settings) -> None:
         from bids_app.participant.scoring import check_reference
 
         kept_as_they_are = check_reference(settings, scans)
-    prepare_output_folder(settings.output_dir, settings.bids_dir)
+    check_ants(settings.registration, settings.bias)
+    prepare_output_folder(settings.output_dir, settings.bids_dir, settings.force)
     warn_of_bad_inputs(scans, settings)
 
     failures = Failures()

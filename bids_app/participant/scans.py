@@ -12,13 +12,14 @@ from pathlib import Path
 from bids_app.anatomy.inputs.references import References
 from bids_app.dataset.scan import Scan
 from bids_app.dataset.timeline import nearest_in_time
-from bids_app.derivatives.records import Job, read_record
-from bids_app.derivatives.results import produce, record_failure
+from bids_app.derivatives.records import Job, Record, read_record
+from bids_app.derivatives.results import ResultWriter, produce, record_failure
 from bids_app.errors import DataError, MorphoflowError
 from bids_app.io.images import read_header
+from bids_app.io.locks import locked
 from bids_app.modalities import Modality, modality_of
 from bids_app.running.failures import Failures
-from bids_app.running.logs import describe
+from bids_app.running.logs import describe, exit_code
 from bids_app.running.resources import BYTES_PER_MB, allowed_threads
 from bids_app.running.tasks import Workers
 from bids_app.settings import Settings
@@ -40,6 +41,7 @@ class ScanRunner:
     _usable: dict[tuple[str, str | None], list[Scan]] = field(
         default_factory=lambda: defaultdict(list)
     )  # by person, suffix
+    _left_behind: dict[Scan, BaseException] = field(default_factory=dict)  # failed, with results of other options
 
     def measure(self, modality: Modality, scans: Sequence[Scan], any_method: bool = False) -> None:
         """Process those of a modality's scans whose results are not current. `any_method` keeps an older method's."""
@@ -56,6 +58,10 @@ class ScanRunner:
             nearest_in_time(scan, self._usable[scan.participant, modality.needs]),
             self.settings.output_dir,
         )
+        if basis and (cause := self._left_behind.get(basis)):
+            error = MorphoflowError(f"It builds on {basis.path.name}, which failed. Any earlier results are kept.")
+            error.exit_code = exit_code(cause)
+            raise error
         parameters = {name: getattr(self.settings, name) for name in (*modality.options, *modality.protocol_options)}
         inputs, extras = scan.files + (basis.files if basis else ()), self.references.identity()
         return Job(
@@ -67,22 +73,33 @@ class ScanRunner:
         pending = [job for job in jobs if self.settings.force or not job.is_done(any_method)]
         if jobs:
             log.info("%s: %d to process, %d up to date", title, len(pending), len(jobs) - len(pending))
-        task = partial(_produce, output_dir=self.settings.output_dir, references=self.references)
-        failed = set()
+        task = partial(_produce, self.settings.output_dir, self.references, self.settings.force, any_method)
+        without_results, failed = set(), set()
         for job, future in self.workers.attempt(task, pending, title, self._memory_mb(pending)):
             if error := future.exception():
                 failed.add(job)
                 self.failures.add(job.scan.path.name, error)
-                record_failure(job, describe(error))
+                if not self._keeps_results(job, error, any_method):
+                    without_results.add(job)
             else:
                 self._announce(job)
         for job in jobs:
-            if job in failed or not (record := read_record(job.prefix)):
-                continue
-            if record.status == "fail":
-                self.failures.add(job.scan.path.name, DataError(f"Failed QC. {' '.join(record.reasons)}"), quietly=True)
-            else:
+            if job not in without_results and (record := _settled_record(job)) and record.usable:
                 self._usable[job.scan.participant, job.scan.suffix].append(job.scan)
+            elif job not in failed:
+                reasons = " ".join(record.reasons) if record else "Another run has removed its results."
+                self.failures.add(job.scan.path.name, DataError(f"Failed QC. {reasons}"), quietly=True)
+
+    def _keeps_results(self, job: Job, error: BaseException, any_method: bool) -> bool:
+        """Record a job's failure, and tell whether its earlier results still count."""
+        record_failure(job, describe(error))
+        if not job.has_results():
+            _remove_report(self.settings.output_dir, job)
+            return False
+        log.warning("%s keeps its earlier results, since its inputs are unchanged.", job.scan.path.name)
+        if not job.is_done(any_method):
+            self._left_behind[job.scan] = error
+        return True
 
     def _announce(self, job: Job) -> None:
         if record := read_record(job.prefix):
@@ -96,7 +113,7 @@ class ScanRunner:
                 values = max(values, math.prod(header.grid.shape) * header.volumes)
         needed = BASE_MB + values * BYTES_PER_VALUE // BYTES_PER_MB + (ATLAS_MB if self.references.atlases else 0)
         if jobs and needed > self.settings.mem_mb and not self.settings.scheduler:
-            log.warning("The largest scan may need %d MB on its own, and %d are allowed.", needed, self.settings.mem_mb)
+            log.warning("The largest scan may need %d MB on its own, and --mem-mb is %d.", needed, self.settings.mem_mb)
         return needed
 
 
@@ -112,10 +129,26 @@ def warn_of_bad_inputs(scans: Sequence[Scan], settings: Settings) -> None:
                 log.warning("%s will fail. %s", scan.path.name, error)
 
 
-def _produce(job: Job, output_dir: Path, references: References) -> None:
+def _settled_record(job: Job) -> Record | None:
+    """Read a scan's record. If there is none, wait for any other run that is just replacing it."""
+    if record := read_record(job.prefix):
+        return record
+    with suppress(OSError), locked(job.prefix, shared=True):
+        return read_record(job.prefix)
+    return None
+
+
+def _remove_report(output_dir: Path, job: Job) -> None:
+    (output_dir / f"sub-{job.scan.participant}.html").unlink(missing_ok=True)
+
+
+def _produce(output_dir: Path, references: References, force: bool, any_method: bool, job: Job) -> None:
+    def compute(out: ResultWriter) -> None:
+        modality_of(job.scan).run.process(out, references=references)
+        _remove_report(output_dir, job)  # it is about to be stale
+
     path = job.scan.path
     twin = path.with_suffix("") if path.suffix == ".gz" else path.with_name(f"{path.name}.gz")
     if twin.exists():
         raise DataError(f"{path} and {twin.name} would have the same outputs. Remove one.")
-    (output_dir / f"sub-{job.scan.participant}.html").unlink(missing_ok=True)  # it is about to be stale
-    produce(job, partial(modality_of(job.scan).run.process, references=references), allowed_threads())
+    produce(job, compute, allowed_threads(), needed=lambda: force or not job.is_done(any_method))

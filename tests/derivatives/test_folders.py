@@ -45,3 +45,11 @@ def test_many_jobs_share_a_folder_and_keep_the_users_additions(bids):
     path.write_text(json.dumps(description))
     prepare_output_folder(output, bids)
     assert json.loads(path.read_text()) == description
+
+
+def test_an_older_bidsignore_gains_the_new_names_and_keeps_the_users(bids, tmp_path):
+    path = make_dataset(tmp_path / "out", {".bidsignore": "*.html\nnotes.txt"}) / ".bidsignore"
+    path.with_name("dataset_description.json").unlink()
+    prepare_output_folder(path.parent, bids)
+    lines = path.read_text().splitlines()
+    assert lines[:2] == ["*.html", "notes.txt"] and "*_thickness.*" in lines and len(set(lines)) == len(lines)

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import nibabel as nib
@@ -11,7 +13,7 @@ from bids_app.dataset.discovery import Selection
 from bids_app.dataset.scan import derivative
 from bids_app.derivatives import records
 from bids_app.derivatives.records import Job, find_records, read_record
-from bids_app.derivatives.results import produce, record_failure
+from bids_app.derivatives.results import BasisChangedError, produce, record_failure
 from bids_app.errors import DataError, MissingInputError
 from bids_app.imaging.quality import Quality
 from bids_app.io.images import read_volume
@@ -111,26 +113,94 @@ def test_results_outlive_an_input_that_datalad_has_dropped(job):
     assert results(job.scan.root / "out") == before
 
 
-def test_a_failure_leaves_only_its_reason_and_spares_the_scans_beside_it(job):
-    _, neighbour = sorted(
-        jobs(make_dataset(job.scan.root, {"sub-01/anat/sub-01_run-2_T1w.nii": None})), key=lambda j: j.prefix
-    )
+def fail(out):
+    out.table("desc-new_volumes", {"name": ["a"]}, {})
+    compute(out)
+    raise DataError("Bad.")
+
+
+def test_earlier_results_outlive_a_failure_with_the_same_inputs(job):
+    before, other = results(job.scan.root / "out"), replace(job, parameters={"bias": "n4"})
+    with pytest.raises(DataError):
+        produce(other, fail, 1)
+    record_failure(other, "Bad.")
+    assert results(job.scan.root / "out") == before
+    assert job.is_done() and not other.is_done()
+
+
+def test_earlier_results_stand_until_the_new_are_whole_and_a_failed_verdict_is_whole(job):
+    def judge(out):
+        out.table("desc-new_volumes", {"name": ["a"]}, {})
+        assert job.is_done() and not derivative(job.prefix, "desc-new_volumes.tsv").exists()
+        out.verdict(Quality(failures=("Poor.",)), {})
+
+    produce(job, judge, 1)
+    names = sorted(name.rpartition("/sub-01_")[2] for name in results(job.scan.root / "out"))
+    assert names == ["desc-new_volumes.json", "desc-new_volumes.tsv", "qc.json"]
+    assert read_record(job.prefix).status == "fail"
+
+
+def test_a_failure_on_a_changed_input_disowns_earlier_results_and_spares_the_scans_beside_it(job):
+    files = {"sub-01/anat/sub-01_run-2_T1w.nii": None, SIDECAR: {"EchoTime": 2}}
+    job, neighbour = sorted(jobs(make_dataset(job.scan.root, files)), key=lambda j: j.prefix)
     produce(neighbour, compute, 1)
     derivative(job.prefix, "zscores.tsv").touch()
-    job.prefix.with_name(".partial-0123456789ab-sub-01_desc-part_mask.nii.gz").touch()
-
-    def fail(out):
-        compute(out)
-        raise DataError("Bad.")
-
+    job.prefix.with_name(".partial-0123456789ab-.partial-0123456789ab-sub-01_desc-part_mask.nii.gz").touch()
     with pytest.raises(DataError):
         produce(job, fail, 1)
-    assert read_record(job.prefix) is None
     record_failure(job, "Bad.")
     record = read_record(job.prefix)
-    assert (record.status, record.reasons, record.complete, job.is_done()) == ("fail", ["Bad."], False, False)
-    assert [name for name in results(job.scan.root / "out") if "run-2" not in name] == ["sub-01/anat/sub-01_qc.json"]
+    assert (record.status, record.reasons[0], record.complete, job.is_done()) == ("fail", "Bad.", False, False)
+    assert "out of date" in record.reasons[1]
+    names = sorted(name.rpartition("/")[2] for name in results(job.scan.root / "out") if "run-2" not in name)
+    assert names == ["sub-01_desc-part_mask.json", "sub-01_desc-part_mask.nii.gz", "sub-01_qc.json"]
     assert neighbour.is_done()
+
+
+def test_a_run_that_waited_for_another_does_not_redo_its_scan(tmp_path):
+    (job,), computed = jobs(make_dataset(tmp_path, {t1w_name("01"): None})), []
+
+    def slowly(out):
+        computed.append(time.sleep(0.2))
+        compute(out)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: produce(job, slowly, 1, needed=lambda: not job.is_done()), range(2)))
+    assert len(computed) == 1
+
+
+def test_results_stay_while_another_scan_builds_on_them(job):
+    later, events = replace(job, prefix=job.prefix.with_name("sub-01_mod-FLAIR"), basis=job.prefix), []
+    with ThreadPoolExecutor(1) as pool:
+
+        def build(out):
+            pool.submit(produce, replace(job, parameters={"bias": "n4"}), lambda o: events.append(compute(o)), 1)
+            time.sleep(0.2)
+            events.append("built")
+            compute(out)
+
+        produce(later, build, 1)
+    assert events == ["built", None]
+    with pytest.raises(BasisChangedError):
+        produce(later, compute, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "reference"),
+    [
+        ("space-T1w_cbf", 1, "bids::sub-01/anat/sub-01_desc-preproc_T1w.nii.gz"),
+        ("space-MNI152NLin6Asym_res-2_cbf", 4, "tpl-MNI152NLin6Asym"),
+        ("space-OASIS30ANTs_cbf", 5, "tpl-OASIS30ANTs"),
+        ("from-T1w_to-MNI152NLin6Asym_mode-image_xfm", 4, "tpl-MNI152NLin6Asym"),
+        ("from-MNI152NLin6Asym_to-T1w_mode-image_xfm", 1, "sub-01_desc-preproc_T1w.nii.gz"),
+    ],
+)
+def test_an_image_says_which_space_it_is_in(job, name, code, reference):
+    """nifti1.h has 1 for the scanner's space, 4 for MNI152 and 5 for another template's."""
+    produce(job, lambda out: (out.image(name, read_volume(job.scan.path), {}), compute(out)), 1)
+    header = nib.load(derivative(job.prefix, f"{name}.nii.gz")).header
+    assert (header["sform_code"], header["qform_code"]) == (code, code)
+    assert json.loads(derivative(job.prefix, f"{name}.json").read_text())["SpatialReference"].endswith(reference)
 
 
 def test_a_newer_format_is_refused(job):
