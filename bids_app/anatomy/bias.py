@@ -1,21 +1,30 @@
-"""The bias field: a polynomial fitted by EM to four classes with template priors (Schmitter 2015, A.2.2)."""
+"""The bias field, fitted by EM to four classes with template priors (Schmitter 2015, A.2.2).
+
+A polynomial takes the broad trend. A local mean of what is left takes what coils and high fields add to it.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from bids_app.imaging.filters import gaussian
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume, apply_matrix
+from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.templates.builtin import Template
+from bids_app.templates.structures import both_sides
 
 DEGREE = 3
 SAMPLE_MM = 4.0
-ITERATIONS = 20
+ITERATIONS, LOCAL_ITERATIONS = 12, 10
+LOCAL_SIGMA_MM = 14.0
+LOCAL_SHRINKAGE = 0.05  # of the brain's mean weight: with less evidence than this, the polynomial stands
 PRIOR_FLOOR = 0.02  # lets a voxel overrule a template that does not fit it
 FIELD_MM = 4.0  # the polynomial is evaluated this far apart, and interpolated
 GREY, WHITE = 0, 1
+# These are neither as dark as cortex nor as bright as white matter, and would pass for a bias.
+PALE = [label for name in ("thalamus", "putamen", "pallidum", "ventral_diencephalon") for label in both_sides(name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +36,11 @@ class _Samples:
 
 def _sample(image: Volume, template_to_scan: Transform, template: Template) -> _Samples:
     grid = template.icv.grid.with_spacing(SAMPLE_MM)
-    inside = resample(template.icv, grid, order=0).data
+    inside = resample(template.icv, grid, order=0).data & ~np.isin(resample(template.labels, grid, order=0).data, PALE)
     gm, wm = (resample(tissue, grid).data[inside] for tissue in (template.gm, template.wm))
     points = template_to_scan.on_grid(grid)[inside]
-    values = interpolate(image.data, apply_matrix(np.linalg.inv(image.affine), points))
+    # Interpolation would blur coarse voxels more than fine ones, and the field would follow the voxel size.
+    values = interpolate(image.data, apply_matrix(np.linalg.inv(image.affine), points), order=0)
     usable = values > 0.05 * np.median(values)
     priors = np.stack([gm, wm, np.maximum(1 - gm - wm, 0), np.zeros_like(gm)]) + PRIOR_FLOOR
     return _Samples(points[usable], np.log(values[usable]), priors[:, usable])
@@ -43,41 +53,50 @@ def _monomials(points: np.ndarray) -> np.ndarray:
     return np.stack([powers[0, :, a] * powers[1, :, b] * powers[2, :, c] for a, b, c in terms], axis=1)
 
 
-def _fit(samples: _Samples, basis: np.ndarray) -> np.ndarray:
-    coefficients, shares = np.zeros(basis.shape[1]), samples.priors / samples.priors.sum(axis=0)
-    terms = np.ascontiguousarray(basis.T, np.float32)
-    for _ in range(ITERATIONS):
-        corrected = samples.log_values - coefficients.astype(np.float32) @ terms
-        totals = shares.sum(axis=1, keepdims=True) + 1e-9
-        means = shares @ corrected[:, None] / totals
-        squares = (corrected - means) ** 2
-        variances = (shares * squares).sum(axis=1, keepdims=True) / totals + 1e-4
-        means[3], variances[3] = corrected.mean(), 4 * corrected.var() + 1e-4  # vessels, fat and bone: anything goes
-        shares = samples.priors * np.exp(-0.5 * (corrected - means) ** 2 / variances) / np.sqrt(variances) + 1e-30
-        shares /= shares.sum(axis=0)
-        # CSF is too dark, and too mixed with tissue, to tell the field.
-        precisions = shares[[GREY, WHITE]] / variances[[GREY, WHITE]]
-        weights = precisions.sum(axis=0)
-        residual = (precisions * (samples.log_values - means[[GREY, WHITE]])).sum(axis=0, dtype=np.float32)
-        weighted = terms * np.sqrt(weights, dtype=np.float32)
-        normal = weighted @ weighted.T
-        coefficients = np.linalg.solve(normal + 1e-6 * weights.sum() * np.eye(len(normal)), terms @ residual)
-    return coefficients
+def _residuals(samples: _Samples, log_field: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Update the classes' `shares` in place. Return each sample's weight, and its weighted distance from its class."""
+    corrected = samples.log_values - log_field
+    totals = shares.sum(axis=1, keepdims=True) + 1e-9
+    means = shares @ corrected[:, None] / totals
+    variances = (shares * (corrected - means) ** 2).sum(axis=1, keepdims=True) / totals + 1e-4
+    means[3], variances[3] = corrected.mean(), 4 * corrected.var() + 1e-4  # vessels, fat and bone: anything goes
+    shares[:] = samples.priors * np.exp(-0.5 * (corrected - means) ** 2 / variances) / np.sqrt(variances) + 1e-30
+    shares /= shares.sum(axis=0)
+    # CSF is too dark, and too mixed with tissue, to tell the field.
+    precisions = shares[[GREY, WHITE]] / variances[[GREY, WHITE]]
+    return precisions.sum(axis=0), (precisions * (corrected - means[[GREY, WHITE]])).sum(axis=0)
 
 
-def _polynomial(image: Volume, template_to_scan: Transform, template: Template) -> Volume:
-    samples = _sample(image, template_to_scan, template)
+def _trend(samples: _Samples, shares: np.ndarray, grid: Grid) -> np.ndarray:
+    """Fit the polynomial, and return the logarithm of its field on `grid`."""
     centre, radius = samples.points.mean(axis=0), 2 * samples.points.std(axis=0).max()
     basis = _monomials((samples.points - centre) / radius)
     offset = basis.mean(axis=0)
-    coefficients = _fit(samples, basis - offset)
-    in_brain = (basis - offset) @ coefficients
-    grid = image.grid.with_spacing(FIELD_MM)
-    nodes = Transform().on_grid(grid).reshape(-1, 3)
+    terms, coefficients = np.ascontiguousarray((basis - offset).T, np.float32), np.zeros(len(offset), np.float32)
+    for _ in range(ITERATIONS):
+        weights, residuals = _residuals(samples, coefficients @ terms, shares)
+        weighted = terms * np.sqrt(weights, dtype=np.float32)
+        normal = weighted @ weighted.T + 1e-6 * weights.sum() * np.eye(len(terms))
+        coefficients += np.linalg.solve(normal, terms @ residuals.astype(np.float32))
+    in_brain, nodes = coefficients @ terms, Transform().on_grid(grid).reshape(-1, 3)
     log_field = (_monomials((nodes - centre) / radius) - offset) @ coefficients
     # A polynomial runs wild beyond the data that it was fitted to.
-    log_field = np.clip(log_field, in_brain.min(), in_brain.max()).reshape(grid.shape)
-    return Volume(np.exp(log_field).astype(np.float32), grid.affine)
+    return np.clip(log_field, in_brain.min(), in_brain.max()).reshape(grid.shape).astype(np.float32)
+
+
+def _polynomial(image: Volume, template_to_scan: Transform, template: Template) -> Volume:
+    samples, grid = _sample(image, template_to_scan, template), image.grid.with_spacing(FIELD_MM)
+    shares = samples.priors / samples.priors.sum(axis=0)
+    log_field = _trend(samples, shares, grid)
+    voxels = apply_matrix(np.linalg.inv(grid.affine), samples.points)
+    nodes = np.ravel_multi_index(tuple(np.rint(voxels).astype(int).T), grid.shape, mode="clip")
+    for _ in range(LOCAL_ITERATIONS):
+        weights, residuals = (
+            gaussian(np.bincount(nodes, values, log_field.size).reshape(grid.shape), LOCAL_SIGMA_MM / FIELD_MM)
+            for values in _residuals(samples, interpolate(log_field, voxels, fill=None), shares)
+        )
+        log_field += residuals / (weights + LOCAL_SHRINKAGE * weights.ravel()[nodes].mean())
+    return Volume(np.exp(log_field - log_field.ravel()[nodes].mean()), grid.affine)
 
 
 def _n4(image: Volume, template_to_scan: Transform, template: Template) -> Volume:

@@ -20,6 +20,9 @@ SEARCH_DEGREES = 30.0
 TYPICAL_SIZE, SIZES = 0.9, (0.78, 0.85, 0.92, 1.0)  # of a head, as a multiple of the template's length
 BROAD_SIGMA_MM = 25.0
 OUTLIER_FACTOR = 2.5  # times the 99th percentile of the head; fat and arteries stay under it
+DARKEST_PERCENTILE = 0.2  # stands for no signal, where no background is filled in
+FILLED_SHARE = 0.05  # of the voxels on the image's faces
+RINGING_SHARE = 0.15  # of the range of intensities: interpolation undershoots the background by less
 NOISY_AIR_SHARE = 0.25  # of bright tissue: a quarter of neighbouring voxels differ by more than this in noisy air
 ROUGH_SHARE = 0.7  # of the air's roughness
 STRIPPED_SCALP_SHARE = 0.1  # a scan with signal in less than this share of its scalp has been stripped
@@ -52,14 +55,39 @@ def _without_noisy_air(data: np.ndarray) -> np.ndarray:
     return np.where(roughness > ROUGH_SHARE * np.percentile(roughness[::4, ::4], 85), 0, data)
 
 
+def _background(data: np.ndarray) -> float | None:
+    """Return the one value with which masking or padding has filled the image's faces, if there is one."""
+    faces = np.concatenate([data.take([0, -1], axis).ravel()[::3] for axis in range(3)])
+    values, counts = np.unique(faces[np.isfinite(faces)], return_counts=True)
+    next_most, most = np.sort(np.append(counts, [0, 0]))[-2:]
+    return float(values[counts.argmax()]) if most > max(FILLED_SHARE * faces.size, 3 * next_most) else None
+
+
+def _remove_offset(data: np.ndarray, some: np.ndarray) -> None:
+    """Shift the intensities in place so that no signal is zero. `some` is a sample of the finite ones."""
+    background = _background(data)
+    rest = some if background is None else some[some != background]
+    if not rest.size:
+        data[:] = 0
+        return
+    darkest, dark, bright = np.percentile(rest, [DARKEST_PERCENTILE, 5, 99]).tolist()
+    if background is None:
+        data -= darkest
+    elif 2 * darkest - bright < background < dark + RINGING_SHARE * (bright - dark):
+        data -= background
+    else:  # it was filled in afterwards, as by standardising within a mask, or padding with -1024
+        np.subtract(data, np.where(data == background, background, darkest), out=data, casting="unsafe")
+
+
 def repair(t1w: Volume) -> Volume:
-    """Return the scan in RAS order, with each NaN, infinity and spike replaced by the mean of its sound neighbours."""
+    """Return the scan in RAS order with no offset. A NaN, infinity or spike takes the mean of its neighbours."""
     upright = t1w.reoriented()
     data = c_ordered(upright.data)
-    some = data.ravel()[:: data.size // 200_000 | 1]
+    some = data.ravel()[:: data.size // 200_000 | 1]  # a view
+    _remove_offset(data, some[np.isfinite(some)])
     some = some[np.isfinite(some) & (some > 0)]
     if some.size < 100 or some.min() == some.max():
-        raise DataError("the image is empty: it has no contrast above zero. Check its conversion from DICOM.")
+        raise DataError("the image is empty: it has no contrast. Check its conversion from DICOM.")
     ceiling = OUTLIER_FACTOR * np.percentile(some[some >= np.median(some)], 99)
     if not -ceiling <= data.min() <= data.max() <= ceiling:
         sound = np.abs(data) <= ceiling

@@ -9,7 +9,7 @@ from bids_app.anatomy.lesions import without_lesions
 from bids_app.anatomy.normalisation import fit_brain, fit_roughly, fit_ventricles, modulate
 from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_brain
 from bids_app.anatomy.result import Anatomy
-from bids_app.anatomy.tissue import classify_tissue, fluid_intensity
+from bids_app.anatomy.tissue import classify_tissue, measure_contrast
 from bids_app.anatomy.volumes import sum_rows
 from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.jit import serial_blas
@@ -18,7 +18,6 @@ from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import analysis_grid, load_template
 
 FINEST_MM = 0.85  # finer voxels are mostly the scanner's own interpolation, and add time and noise but no detail
-VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
 BRAIN_REACH_MM = 1.0  # higher than this above the fitted template, the intracranial mask holds CSF and dura alone
 
 
@@ -41,7 +40,7 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     # A.2.3: intracranial mask
     image = corrected.crop(corrected.grid.box_around(head.intracranial_corners(HIGHEST_MM)))
     signed_distance = signed_distance_in_scan(image.grid, rough.scan_to_template, template)
-    fluid = fluid_intensity(image, signed_distance < -VENTRICLE_DEPTH_MM)
+    contrast = measure_contrast(image, rough.scan_to_template, template)
     inside = (
         estimated_mask(image, signed_distance)
         if head.skull_stripped
@@ -52,7 +51,7 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
 
     # A.2.4: tissue
     brain = icv_mask.data if head.skull_stripped else icv_mask.data & (signed_distance[box] < BRAIN_REACH_MM)
-    tissues = classify_tissue(image, brain, fluid)
+    tissues = classify_tissue(image, brain, contrast)
 
     # A.2.5: structures and their volumes, after finishing the registration on the classified brain
     start = fit_ventricles(tissues.level, icv_mask, rough, template)
@@ -61,7 +60,7 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     deep = label_deep(tissues.level, icv_mask.data, deep_fit, template)
     found = label_structures(tissues, icv_mask, deep, fit.scan_to_template, template)
 
-    metrics = measure_quality(head, tissues, field, fit.template_to_scan, template)
+    metrics = measure_quality(head, tissues, contrast, field, fit.template_to_scan, template)
     coverage = Probe.of(head.image, rough.template_to_scan, template).coverage()
     quality, volumes_ml = judge(metrics, sum_rows(found.label_ml), coverage, head)
     modulated_gm = modulate(found.gm, fit.template_to_scan, analysis_grid())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bids_app.anatomy.head import Head
-from bids_app.anatomy.tissue import Tissues
+from bids_app.anatomy.tissue import Contrast, Tissues
 from bids_app.anatomy.volumes import sum_rows
 from bids_app.errors import DataError
 from bids_app.imaging.arrays import dilated, eroded
@@ -23,6 +23,7 @@ HEAD_SIZES = (0.6, 1.25)  # along any axis, as a multiple of the template's
 MOST_STRETCH = 1.45  # the largest of those over the smallest
 LEAST_WHITE_TO_GREY = 1.04
 LEAST_SIMILARITY = 1.03
+LEAST_NOISE = 0.005  # of white matter, which some programs flatten to one value
 LEAST_COVERAGE, WHOLE_COVERAGE = 0.9, 0.985
 FIT_FAILS, FIT_WARNS = 0.66, 0.75
 LEAST_CNR, MOST_ARTEFACT, MOST_BIAS = 2.0, 0.25, 3.0
@@ -105,16 +106,16 @@ def _artefact_share(head: Head, template: Template) -> float:
 
 
 def measure_quality(
-    head: Head, tissues: Tissues, bias: Volume, template_to_scan: Transform, template: Template
+    head: Head, tissues: Tissues, contrast: Contrast, bias: Volume, template_to_scan: Transform, template: Template
 ) -> dict[str, float]:
     grid = template.t1w.grid.with_spacing(PROBE_MM)
     inside = resample(template.signed_distance, grid).data < -3
     warped = np.clip(resample(tissues.level, grid, template_to_scan).data[inside], 0, 2.5)
     field = np.percentile(resample(bias, grid, template_to_scan, fill=None).data[inside], [1, 99])
-    (_, grey, white), (_, grey_sd, white_sd) = tissues.means, tissues.deviations
+    noise = max(contrast.white_sd, LEAST_NOISE * contrast.white)
     return {
-        "SNR": white / white_sd,
-        "CNR": (white - grey) / np.hypot(grey_sd, white_sd),
+        "SNR": contrast.white / noise,
+        "CNR": (contrast.white - contrast.grey) / (np.sqrt(2) * noise),
         "BackgroundArtefact": np.nan if head.skull_stripped else _artefact_share(head, template),
         "BiasRange": field[1] / field[0],
         "AffineSimilarity": head.similarity,

@@ -1,26 +1,49 @@
-"""Tissue without the template: five Gaussian classes, a Potts prior, variational EM (Schmitter 2015, A.2.4).
+"""CSF, grey and white matter, from intensities that are read where the template is sure of the tissue.
 
-The classes are CSF, CSF mixed with grey matter, grey matter, grey mixed with white matter, and white matter. A mixed
-class keeps its mean midway between its neighbours', and its voxels are split between them by their intensity.
+The template gives only those few intensities. Each voxel is then split by its own, so no map leans on the template.
+A histogram cannot give them: its modes merge in old age and at low contrast, and its dark end moves with atrophy.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 
-from bids_app.imaging.filters import gaussian, smooth_within
-from bids_app.imaging.jit import parallel_kernel
-from bids_app.imaging.volume import Volume
+from bids_app.imaging.filters import convolve
+from bids_app.imaging.resample import resample
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Volume, scaling
+from bids_app.templates.builtin import Template
 
-BINS = 256
-CLASSES = 5
-MIXING = np.array([[1, 0, 0], [0.5, 0.5, 0], [0, 1, 0], [0, 0.5, 0.5], [0, 0, 1]])  # class means from tissue means
-POTTS = 0.25  # the log-odds that each neighbour 1 mm away adds to its class
-SWEEPS = 6
-POOL_SIGMA_MM, POOL_PERCENTILE, POOL_TOLERANCE = 1.0, 0.1, 0.08
-TYPICAL_PERCENTILES = (4, 42, 85)  # where CSF, grey and white matter lie among intracranial intensities
-PLAUSIBLE_PERCENTILES = ((0, 15), (25, 62), (66, 98))
+SAMPLE_MM = 2.0  # voxels are read this far apart, so that fine and coarse scans are judged alike
+SURE_GREY, SURE_WHITE = 0.85, 0.95  # probabilities in the template
+GREY_PERCENTILE = 40  # of the grey samples: more are mixed with white matter than with CSF
+VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
+CORTEX_DEPTH_MM = 6.0  # deeper than this, no sample has bone for a neighbour
+POOL_PERCENTILE, POOL_TOLERANCE = 0.1, 0.08
+MIXED_WIDTH = 0.8  # of the step between two tissues; noise puts pure voxels in the rest
+USUAL_SHARPNESS = 0.707  # the mean of the IXI heads
+BLUR_PER_SHARPNESS, MOST_BLUR = 4.5, 0.4  # variances in mm²; averaging 1 mm voxels in pairs adds 0.25
+COARSE_GAIN = 0.3  # for each mm of a voxel beyond the first: a filter on coarse voxels misses the finest detail
+SHARPNESS_POWER = 0.3  # the ratio grows with this power of the samples' distance
+SD_PER_MAD = 1.4826
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The intensities of a scan's tissues, in its own units, and how sharp it is."""
+
+    fluid: float
+    grey: float
+    border: float  # half grey and half white matter
+    white: float
+    white_sd: float
+    sharpness: float  # the mean step between samples of the cortex 2 mm apart, over that between samples 4 mm apart
+
+    def level(self, values: np.ndarray) -> np.ndarray:
+        """Put intensities on the scale of `Tissues.level`."""
+        bend = 0.5 / (self.white - self.border) - 0.5 / (self.border - self.grey)
+        level = to_level(values, np.array([self.fluid, self.grey, 2 * self.border - self.grey]))
+        return level + np.float32(bend) * np.maximum(values - np.float32(self.border), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,122 +56,73 @@ class Tissues:
     gm: Volume
     wm: Volume
     level: Volume
-    means: np.ndarray  # of CSF, grey and white matter, in the image's units
-    deviations: np.ndarray
 
 
-def starting_means(counts: np.ndarray) -> np.ndarray:
-    """Return the histogram's modes for CSF, grey and white matter, in bins; a typical percentile
-    where one is missing.
+def thinned(image: Volume) -> Volume:
+    """Keep the voxels that lie about `SAMPLE_MM` apart, with no blurring."""
+    steps = np.maximum(np.rint(SAMPLE_MM / image.grid.spacing), 1).astype(int)
+    return Volume(image.data[:: steps[0], :: steps[1], :: steps[2]].copy(), image.affine @ scaling(steps))
+
+
+def fluid_intensity(samples: np.ndarray, core: np.ndarray) -> float:
+    """Estimate the intensity of pure CSF: that of the darkest pool in `core`, the part that holds the ventricles.
+
+    A sample is chosen by its neighbours alone, or noise would pass for darkness.
     """
-    smoothed = gaussian(counts[:, None, None], np.array([4.0, 0, 0])).ravel()
-    modes = 1 + np.flatnonzero((smoothed[1:-1] > smoothed[:-2]) & (smoothed[1:-1] >= smoothed[2:]))
-    percentile = 100 * np.cumsum(counts) / counts.sum()
-    means = np.searchsorted(percentile, TYPICAL_PERCENTILES).astype(float)
-    for tissue, (low, high) in enumerate(PLAUSIBLE_PERCENTILES):
-        found = modes[(percentile[modes] > low) & (percentile[modes] < high)]
-        if found.size:
-            means[tissue] = found[smoothed[found].argmax()]
-    return means + np.array([-1, 0, 1])  # kept apart even in an image of one intensity
+    around = np.array([np.roll(samples, step, axis)[core] for axis in range(3) for step in (-1, 1)])
+    measured = (around > 0).all(axis=0)  # zeros were blanked, such as arteries that passed for MP2RAGE's noise
+    pool = around.mean(axis=0)[measured]
+    darkest, tissue = np.percentile(pool, [POOL_PERCENTILE, 60])
+    return float(np.median(samples[core][measured][pool <= darkest + POOL_TOLERANCE * (tissue - darkest)]))
 
 
-def _densities(means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Return each class's density (bins, classes).
-
-    Beyond the darkest or brightest mean, only that class is possible.
-    """
-    held = np.clip(np.arange(BINS)[:, None], means[0] - deviations[0], means[-1] + deviations[-1])
-    return np.exp(-0.5 * ((held - MIXING @ means) / deviations) ** 2) / deviations + 1e-30
-
-
-def _maximise(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Estimate the tissue means and class deviations from the expected counts (bins, classes): the M step of EM."""
-    values, totals = np.arange(BINS)[:, None], counts.sum(axis=0) + 1e-9
-    means = np.maximum.accumulate(((counts * values).sum(axis=0) / totals)[::2] - np.arange(3)) + np.arange(3)
-    variances = (counts * (values - MIXING @ means) ** 2).sum(axis=0) / totals
-    return means, np.sqrt(variances + 1)
+def _sharpness(samples: Volume, cortex: np.ndarray) -> float:
+    """Compare the steps between near and between far samples, as if they lay `SAMPLE_MM` apart."""
+    own = samples.data[cortex]
+    near, far = (
+        np.array([np.abs(np.roll(samples.data, step, axis)[cortex] - own).mean() for axis in range(3)])
+        for step in (1, 2)
+    )
+    return float(np.mean(near / far * (SAMPLE_MM / samples.grid.spacing) ** SHARPNESS_POWER))
 
 
-@parallel_kernel
-def _sweep(
-    bins: np.ndarray, densities: np.ndarray, coupling: np.ndarray, colour: int, shares: np.ndarray, counts: np.ndarray
-) -> None:
-    """Update one colour of a checkerboard. All neighbours have the other, so the order does not matter."""
-    for i in prange(1, bins.shape[0] - 1):
-        odds = np.empty(CLASSES, np.float32)
-        for j in range(1, bins.shape[1] - 1):
-            for k in range(1 + (i + j + colour) % 2, bins.shape[2] - 1, 2):
-                value, total = bins[i, j, k], np.float32(0)
-                if value < 0:
-                    continue
-                for c in range(CLASSES):
-                    pull = coupling[0] * (shares[i - 1, j, k, c] + shares[i + 1, j, k, c])
-                    pull += coupling[1] * (shares[i, j - 1, k, c] + shares[i, j + 1, k, c])
-                    pull += coupling[2] * (shares[i, j, k - 1, c] + shares[i, j, k + 1, c])
-                    odds[c] = densities[value, c] * np.exp(pull)
-                    total += odds[c]
-                for c in range(CLASSES):
-                    shares[i, j, k, c] = odds[c] / total
-                    counts[i, value, c] += shares[i, j, k, c]
+def measure_contrast(image: Volume, scan_to_template: Transform, template: Template) -> Contrast:
+    """Read the tissues' intensities in a scan that is free of bias."""
+    samples = thinned(image)
+    gm, wm = (resample(known, samples.grid, scan_to_template).data for known in (template.gm, template.wm))
+    depth = -resample(template.signed_distance, samples.grid, scan_to_template, fill=np.inf).data
+    measured = (depth > 1) & (samples.data > 0)
+    whites, greys = samples.data[measured & (wm > SURE_WHITE)], samples.data[measured & (gm > SURE_GREY)]
+    white, fluid = float(np.median(whites)), fluid_intensity(samples.data, depth > VENTRICLE_DEPTH_MM)
+    greys = greys[greys > (fluid + np.median(greys)) / 2]  # wide sulci would darken them
+    grey, median = np.percentile(greys, [GREY_PERCENTILE, 50]).tolist()
+    return Contrast(
+        fluid=fluid,
+        grey=grey,
+        border=(median + white) / 2,
+        white=white,
+        white_sd=SD_PER_MAD * float(np.median(np.abs(whites - white))),
+        sharpness=_sharpness(samples, (depth > CORTEX_DEPTH_MM) & (gm > 0.3)),
+    )
 
 
-@parallel_kernel
-def _split_mixtures(shares: np.ndarray, level: np.ndarray, out: np.ndarray) -> None:
-    """Write grey and white matter (2, x, y, z) from the classes' `shares`, which have a border of one voxel."""
-    for i in prange(level.shape[0]):
-        for j in range(level.shape[1]):
-            for k in range(level.shape[2]):
-                q, at = shares[i + 1, j + 1, k + 1], level[i, j, k]
-                white = min(max(at - 1, 0), 1)
-                out[0, i, j, k] = q[1] * min(max(at, 0), 1) + q[2] + q[3] * (1 - white)
-                out[1, i, j, k] = q[3] * white + q[4]
+def with_usual_sharpness(image: Volume, sharpness: float) -> Volume:
+    """Blur or sharpen a scan slightly. Blur closes sulci and thins gyri's white matter, which both add grey matter."""
+    spacing = image.grid.spacing
+    variance = np.clip(BLUR_PER_SHARPNESS * (sharpness - USUAL_SHARPNESS), -MOST_BLUR, MOST_BLUR)
+    sides = variance * (1 + COARSE_GAIN * np.maximum(spacing - 1, 0)) / (2 * spacing**2)
+    return image.with_data(convolve(image.data, [np.array([1 - 2 * side, side]) for side in sides]))
 
 
-def fluid_intensity(image: Volume, core: np.ndarray) -> float:
-    """Estimate the intensity of pure CSF: that of the darkest pool in `core`, the part of the brain that holds the
-    ventricles.
-
-    The histogram cannot give it. Its dark end moves with the amount of CSF and bone in the mask, and so with atrophy.
-    """
-    measured = image.data > 0  # zeros were blanked, such as arteries that passed for MP2RAGE's noise
-    raw, smoothed = (data[core & measured] for data in (image.data, smooth_within(image, measured, POOL_SIGMA_MM).data))
-    darkest, tissue = np.percentile(smoothed, [POOL_PERCENTILE, 60])
-    return float(np.median(raw[smoothed <= darkest + POOL_TOLERANCE * (tissue - darkest)]))
-
-
-def classify_tissue(image: Volume, mask: np.ndarray, fluid: float) -> Tissues:
-    """Split each voxel of `mask` between CSF, of intensity `fluid`, and grey and white matter.
-
-    Zeros, which stripping leaves, count as CSF.
-    """
-    measured = mask & (image.data > 0)
-    values = image.data[measured]
-    # Thinned on the grid: a stride through `values` would take other voxels if the mask gained a single one.
-    width = 1.15 * np.percentile(image.data[::2, ::2, ::2][measured[::2, ::2, ::2]], 99) / BINS
-    binned = np.minimum(values / width, BINS - 1).astype(np.int16)
-    bins = np.full(np.add(mask.shape, 2), -1, np.int16)
-    bins[1:-1, 1:-1, 1:-1][measured] = binned
-
-    means = starting_means(np.bincount(binned, minlength=BINS))
-    deviations = np.interp(np.arange(CLASSES), [1, 3], np.diff(means) / 4)
-    shares = np.zeros((*bins.shape, CLASSES), np.float32)
-    coupling = (POTTS / np.maximum(image.grid.spacing, 1)).astype(np.float32)
-    for _ in range(SWEEPS):
-        means[0] = min(fluid / width - 0.5, means[1] - 2)
-        counts = np.zeros((len(bins), BINS, CLASSES))
-        for colour in range(2):
-            _sweep(bins, _densities(means, deviations).astype(np.float32), coupling, colour, shares, counts)
-        means, deviations = _maximise(counts.sum(axis=0))
-
-    means[0] = min(fluid / width - 0.5, means[1] - 2)
-    means = (means + 0.5) * width
-    level, maps = to_level(image.data, means) * mask, np.zeros((2, *mask.shape), np.float32)
-    _split_mixtures(shares, level, maps)
-    gm, wm = map(image.with_data, maps)
-    return Tissues(gm, wm, image.with_data(level), means, deviations[::2] * width)
+def classify_tissue(image: Volume, mask: np.ndarray, contrast: Contrast) -> Tissues:
+    """Split each voxel of `mask` between CSF, grey and white matter. Zeros, which stripping leaves, count as CSF."""
+    level = contrast.level(with_usual_sharpness(image, contrast.sharpness).data) * mask
+    brain, white = (np.clip((level - border) / MIXED_WIDTH + 0.5, 0, 1) for border in (0.5, 1.5))
+    return Tissues(*map(image.with_data, (brain - white, white, level)))
 
 
 def to_level(values: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Map the `means` of CSF, grey and white matter to 0, 1 and 2, and other values linearly."""
     csf, gm, wm = means.astype(np.float32)
     above = values - gm
     return 1 + above * np.where(above < 0, 1 / (gm - csf), 1 / (wm - gm))
