@@ -97,7 +97,9 @@ def test_a_refused_run_changes_nothing(tmp_path, typo):
 
 def test_a_new_run_removes_stale_results_and_keeps_the_users_files(tmp_path):
     model = run_table(tmp_path, healthy(16).assign(group=["CN", "AD"] * 8), permutations=0, cv=("holdout",))
-    make_dataset(model.parent, {"mine.tsv": "mine", "figures/of-an-earlier-run.svg": "stale"})
+    (model.parent / "mine.tsv").write_text("mine")
+    (model.parent / "figures").mkdir()
+    (model.parent / "figures/of-an-earlier-run.svg").touch()
     run_table(tmp_path, healthy(10))
     run_table(tmp_path / "fresh", healthy(10))
     assert group_results(tmp_path / "out") == group_results(tmp_path / "fresh/out") | {"group/mine.tsv": b"mine"}

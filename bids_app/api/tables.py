@@ -22,11 +22,21 @@ TableLike = pd.DataFrame | Path | str
 
 
 def cohort_options(
-    group_column: str | None = None, control: object = None, covariates: str | Sequence[str] = ()
+    group_column: str | None = None,
+    control: object = None,
+    covariates: str | Sequence[str] = (),
+    test: str | Sequence[str] = (),
+    measure_columns: str | Sequence[str] = (),
 ) -> CohortOptions:
     column = None if group_column is None else checks.names("group_column", [group_column])[0]
     healthy = None if control is None else str(control)
-    return CohortOptions(group_column=column, control=healthy, covariates=checks.names("covariates", covariates))
+    return CohortOptions(
+        group_column=column,
+        control=healthy,
+        covariates=checks.names("covariates", covariates),
+        test=checks.names("test", test),
+        measure_columns=checks.names("measure_columns", measure_columns),
+    )
 
 
 def table_cohort(

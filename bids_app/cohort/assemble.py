@@ -13,7 +13,7 @@ from bids_app.cohort.people.identifiers import Key, common_spelling
 from bids_app.cohort.people.register import CATEGORIES, Register, standard_name
 from bids_app.cohort.people.rejections import Rejections
 from bids_app.cohort.people.table import PeopleTable
-from bids_app.cohort.plausibility import MAX_AGE_YEARS
+from bids_app.cohort.plausibility import MAX_AGE_YEARS, wild_covariate
 from bids_app.cohort.sources.joining import fill_sessions, find_duplicates, join
 from bids_app.cohort.sources.source import Source, drop_impossible, leave_out, selected_rows
 from bids_app.errors import DataError, UsageError
@@ -32,8 +32,10 @@ class CohortOptions:
     control: str | None = None
     covariates: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
+    measure_columns: tuple[str, ...] = ()
     needs_diagnoses: bool = True
     has_reference: bool = False  # if so, nothing is fitted, and nobody is assumed healthy
+    adapt_site: bool = False
     skull_stripped: bool | None = None  # the kind of scan to keep, if there are both
 
     @property
@@ -84,6 +86,8 @@ def assemble(
         diagnoses = read_diagnoses(people, {scan.participant for scan in scans}, options.group_column, options.control)
         cohort = _with_duplicates(_with_groups(cohort, register, diagnoses, options))
         cohort = _with_tested(cohort, register, diagnoses, options.test)
+    if not options.has_reference or options.adapt_site:
+        cohort = _with_wild_covariates(cohort)
     return cohort.adding(notes=register.notes).cautioning(dict(_quality_warnings(scans)))
 
 
@@ -151,6 +155,7 @@ def _with_covariates(cohort: Cohort, register: Register, asked: Sequence[str], f
         [fields.get(key) or other for key, other in zip(keys, stated, strict=True)], str
     )
     levels = {name: set(columns[name].tolist()) - {""} for name in CATEGORIES}
+    categories = {name: columns[name] for name in CATEGORIES}
     constants = {name: columns[name] for name in CATEGORIES if len(levels[name]) == 1}
     covariates = {name: columns[name] for name in names if asked or name == "age" or len(levels[name]) > 1}
     notes = []
@@ -165,7 +170,18 @@ def _with_covariates(cohort: Cohort, register: Register, asked: Sequence[str], f
             for row in np.flatnonzero(~possible).tolist()
         ]
         covariates["age"] = np.where(possible, ages, np.nan)
-    return replace(cohort, covariates=covariates, constants=constants).adding(notes, excluded)
+    return replace(cohort, covariates=covariates, constants=constants, categories=categories).adding(notes, excluded)
+
+
+def _with_wild_covariates(cohort: Cohort) -> Cohort:
+    """Mark and name the scans whose age, or other numeric covariate, lies far from everyone else's."""
+    first = cohort.first_scans(np.ones(len(cohort), bool))
+    for name, values in cohort.covariates.items():
+        if values.dtype.kind == "f" and (wild := wild_covariate(values, first, name == "age")).any():
+            listed = ", ".join(f"{cohort.people[row]} ({values[row]:g})" for row in np.flatnonzero(wild).tolist())
+            note = f"For these people, {name} is so far from everyone else's that they are not fitted. Check: {listed}."
+            cohort = cohort.cautioning({Caution(Concern.WILD, name): wild}).adding([note])
+    return cohort
 
 
 def _with_groups(cohort: Cohort, register: Register, diagnoses: Diagnoses, options: CohortOptions) -> Cohort:

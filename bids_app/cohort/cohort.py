@@ -132,6 +132,7 @@ class Cohort:
     case, to its name. `same_as` maps an id to an earlier one that has the very same scan. `notes` are findings that
     the user should read; `conflicts` forbid any statistics.
 
+    `categories` has sex, site and field strength, whether or not they are covariates.
     `tested` holds the columns of `--test`, typed as covariates are, but for the diagnosis: `tests_groups` says whether
     that is to be tested. `cautioned` marks the scans that each caution holds for, whatever the model.
     """
@@ -148,6 +149,7 @@ class Cohort:
     excluded: tuple[Exclusion, ...] = ()
     notes: tuple[str, ...] = ()
     conflicts: tuple[str, ...] = ()
+    categories: Mapping[str, np.ndarray] = field(default_factory=dict)
     tested: Mapping[str, np.ndarray] = field(default_factory=dict)
     tests_groups: bool = True
     cautioned: Mapping[Caution, np.ndarray] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bids_app.cohort.cohort import MeasureTable
 
@@ -21,6 +22,11 @@ BRAIN_SUMS = (
     ("BrainSegVol",),
 )
 MIN_VALUES_OF_DUPLICATE = 3
+MIN_PEOPLE = 5  # to judge a covariate by
+WILD_CHANCE, WILD_SD = 0.01, 4.0  # a wild covariate is this unlikely among so many people, and this far from the mean
+WILD_GAP_SD, CODE_GAP_SD = 2.0, 10.0  # to the nearest value: for one or two people, and for more who have a code as 999
+MAX_WILD_SHARE = 0.1
+CHILD_YEARS, CHILD_GAP_YEARS = 12.0, 10.0  # an adult's age with the decimal point slipped is a child's
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,35 @@ def impossible_values(table: MeasureTable, ages: np.ndarray) -> list[Impossible]
     """Find impossible head sizes, and then single values that are infinite, negative, zero or larger than the head."""
     heads = {found.row: found for found in _impossible_heads(table, ages)}
     return [*heads.values(), *(found for found in _impossible_cells(table) if found.row not in heads)]
+
+
+def wild_covariate(values: np.ndarray, judges: np.ndarray, is_age: bool) -> np.ndarray:
+    """Mark the values that a wide gap parts from those of nearly all the `judges`, who have one row each."""
+    ordered = np.sort(values[judges & np.isfinite(values)])
+    if len(ordered) < MIN_PEOPLE:
+        return np.zeros(len(values), bool)
+    low, high = -np.inf, np.inf
+    for _ in range(2):  # one end's wild values hide the other's
+        sound = ordered[(ordered > low) & (ordered < high)]
+        low, high = max(low, _wild_below(sound, is_age)), min(high, -_wild_below(-sound[::-1], is_age))
+    return (values <= low) | (values >= high)
+
+
+def _wild_below(ordered: np.ndarray, is_age: bool) -> float:
+    """Return the largest of the wild values at the lower end of sorted ones, or minus infinity."""
+    most = max(1, int(MAX_WILD_SHARE * len(ordered)))
+    gaps = np.diff(ordered[: most + 1])
+    for count in sorted({1, min(2, most), int(gaps.argmax()) + 1}, reverse=True):
+        last, gap, rest = ordered[count - 1], gaps[count - 1], ordered[count:]
+        if len(rest) < MIN_PEOPLE - 1 or rest[0] == rest[-1]:
+            continue
+        sd = rest.std(ddof=1) * np.sqrt(1 + 1 / len(rest))
+        far = rest.mean() - last > sd * max(WILD_SD, -special.stdtrit(len(rest) - 1, WILD_CHANCE / 2 / len(ordered)))
+        if count <= 2 and far and gap > max(WILD_GAP_SD * sd, CHILD_GAP_YEARS * is_age):
+            return float(last)
+        if (0 < last < CHILD_YEARS and gap > CHILD_GAP_YEARS) if is_age else (far and gap > CODE_GAP_SD * sd):
+            return float(last)
+    return -np.inf
 
 
 def brain_to_head(table: MeasureTable) -> np.ndarray:

@@ -34,7 +34,7 @@ class CohortSummary:
     @classmethod
     def of(cls, cohort: Cohort, rows: np.ndarray) -> "CohortSummary":
         """Describe the scans at the indices `rows`, one for each person."""
-        columns = {name: values[rows] for name, values in {**cohort.constants, **cohort.covariates}.items()}
+        columns = {name: values[rows] for name, values in (*cohort.categories.items(), *cohort.covariates.items())}
         ages = columns.get("age", np.empty(0))
         ages = ages[np.isfinite(ages)]
         sexes, sites = (_shared(columns[name].tolist() if name in columns else ()) for name in ("sex", "site"))

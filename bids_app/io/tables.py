@@ -208,8 +208,9 @@ def _float_rows(columns: list[np.ndarray], digits: int) -> Iterator[str]:
 
 
 def _text_rows(columns: list[Sequence[object]], digits: int) -> Iterator[str]:
-    for row in zip(*columns, strict=True):
-        yield "\t".join(_format(value, digits) for value in row)
+    for row, same in groupby(zip(*columns, strict=True)):  # a long table repeats its text, which is slow to format
+        text = "\t".join(_format(value, digits) for value in row)
+        yield from (text for _ in same)
 
 
 def _format(value: object, digits: int) -> str:

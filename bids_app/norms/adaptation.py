@@ -15,12 +15,14 @@ from bids_app.norms.scoring import Predicted, Scores, score_with
 MIN_SITE_RATIO = 1.0
 
 
-def adapt_norms(norms: Norms, cohort: Cohort, table: MeasureTable) -> tuple[Norms, Scores, set[str]]:
-    """Fit offsets for new sites.
+def adapt_norms(
+    norms: Norms, cohort: Cohort, table: MeasureTable, fitted: MeasureTable
+) -> tuple[Norms, Scores, set[str]]:
+    """Fit offsets for new sites to the `fitted` values, and score the `table`.
 
     Returns the adapted norms, the scores (a control's without them), and the sites' names.
     """
-    sites = {family.scope: _NewSites(family, _controls(cohort, table, family.scope)) for family in norms.families}
+    sites = {family.scope: _NewSites(family, _controls(cohort, fitted, family.scope)) for family in norms.families}
     adapted = replace(norms, families=tuple(new.adapted() for new in sites.values()))
     if norms.cohort:  # an offset allows for the protocols of its site's controls
         local = CohortSummary.of(cohort, max((new.controls.index for new in sites.values()), key=len))
@@ -66,7 +68,8 @@ class _NewSites:
             return family
         kept = [i for i, name in enumerate(family.sites) if name and name not in names and names != [""]]
         offsets = family.offsets.take(np.array(kept, int))
-        offsets = offsets.join(self.sums.offsets(family.regression.coefficients, self.ratio))
+        new = self.sums.offsets(family.regression.coefficients, self.ratio)
+        offsets = offsets.join(new.where(self.sample.site_counts >= MIN_PER_LEVEL, self.ratio))
         return replace(family, sites=(*(family.sites[i] for i in kept), *names), offsets=offsets)
 
     def sums_without(self, controls: np.ndarray) -> SiteSums:

@@ -43,10 +43,13 @@ class ModelForm:
 
 
 def fit_norms(cohort: Cohort, table: MeasureTable, model: ModelName = "auto") -> Norms:
-    """Fit norms for each measure that enough controls have. There may be none."""
+    """Fit norms for each measure that enough controls have. There may be none.
+
+    Every value of a control is fitted, so the table should be without its wild ones.
+    """
     families: list[Family] = []
     skipped: dict[str, str] = {}
-    for scope in _scopes(table):
+    for scope in scopes(table):
         for part in _well_measured(cohort, table, scope, skipped):
             rows = select_rows(cohort, table, part, control_index(cohort, table, part))
             families.append(_fit_family(part, rows, ModelForm.of(model, len(rows))))
@@ -57,7 +60,8 @@ def fit_norms(cohort: Cohort, table: MeasureTable, model: ModelName = "auto") ->
     return Norms(model, table.measures, tuple(families), table.provenance, skipped, summary)
 
 
-def _scopes(table: MeasureTable) -> Iterator[Scope]:
+def scopes(table: MeasureTable) -> Iterator[Scope]:
+    """Yield the sets of a table's measures that are modelled alike."""
     members: dict[tuple[bool, str, bool], list[str]] = {}
     for measure in table.measures:
         per_head_size = measure.per_head_size and table.head_size not in (None, measure.name)
@@ -96,5 +100,6 @@ def _fit_family(scope: Scope, rows: Rows, form: ModelForm) -> Family:
     sample, sites = rows.sample(design)
     shape = form.shape(sample)
     regression, offsets = shape.equations(sample).solve(shape.site_ratio)
+    offsets = offsets.where(sample.site_counts >= MIN_PER_LEVEL, shape.site_ratio)
     kept = np.flatnonzero((np.bincount(sample.sites) >= MIN_PER_LEVEL) & ((sites != "") | (len(sites) == 1)))
     return Family(scope, len(rows), design, shape, regression, tuple(sites[kept].tolist()), offsets.take(kept))

@@ -42,6 +42,11 @@ class Offsets:
     def join(self, other: "Offsets") -> "Offsets":
         return Offsets(*(np.hstack([part, getattr(other, name)]) for name, part in vars(self).items()))
 
+    def where(self, known: np.ndarray, ratio: np.ndarray) -> "Offsets":
+        """Return these offsets where they are `known` (measures, sites), and those of an unseen site elsewhere."""
+        variance = np.where(known, self.variance, ratio[:, None])
+        return Offsets(np.where(known, self.offset, 0.0), variance, np.where(known[..., None], self.centre, 0.0))
+
     def with_unseen(self, ratio: np.ndarray) -> "Offsets":
         """Add one more site, at index -1, of which only the spread between sites is known."""
         measures, _, columns = self.centre.shape
@@ -76,22 +81,26 @@ class Regression:
         """Return the distribution of new values at `x` (rows, columns); `weights` and `offsets` are
         those of each row.
         """
-        leverage = self._covariance(x, offsets, x, offsets) + offsets.variance
+        leverage = self.leverage(x, offsets)
         return _student(self.mean(x, offsets), leverage, weights, self.squares[:, None], self.dof[:, None])
 
     def predict_without(self, x: np.ndarray, weights: np.ndarray, offsets: Offsets, own: "FittedRows") -> Prediction:
         """Predict each row from the fit that lacks its row in `own`, by a Sherman-Morrison downdate."""
         residual = own.y - self.mean(own.x, own.offsets)
-        own_leverage = self._covariance(own.x, own.offsets, own.x, own.offsets) + own.offsets.variance
+        own_leverage = self.leverage(own.x, own.offsets)
         gain = own.weights / np.maximum(1 - own.weights * own_leverage, JITTER)
         shared = self._covariance(x, offsets, own.x, own.offsets) + own.same_site * offsets.variance
-        leverage = self._covariance(x, offsets, x, offsets) + offsets.variance + gain * shared**2
+        leverage = self.leverage(x, offsets) + gain * shared**2
         mean = self.mean(x, offsets) - gain * shared * residual
         squares = self.squares[:, None] - gain * residual**2
         return _student(mean, leverage, weights, squares, self.dof[:, None] - (own.weights > 0))
 
     def mean(self, x: np.ndarray, offsets: Offsets) -> np.ndarray:
         return self.coefficients @ x.T + offsets.offset
+
+    def leverage(self, x: np.ndarray, offsets: Offsets) -> np.ndarray:
+        """Return the variance of each row's fitted mean, over s2."""
+        return self._covariance(x, offsets, x, offsets) + offsets.variance
 
     def _covariance(self, x: np.ndarray, offsets: Offsets, other_x: np.ndarray, others: Offsets) -> np.ndarray:
         return np.einsum("mnp,mnp->mn", (x - offsets.centre) @ self.covariance, other_x - others.centre)

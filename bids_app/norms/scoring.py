@@ -45,25 +45,17 @@ def score_new(norms: Norms, cohort: Cohort, table: MeasureTable) -> Scores:
     return score_with(norms, cohort, table, lambda family, rows: iter([(rows, family.shape, family.predict(rows))]))
 
 
-def score_fitted(norms: Norms, cohort: Cohort, table: MeasureTable) -> Scores:
-    """Score the cohort that the norms were fitted to. No scan of a control meets a fit that saw that control."""
+def score_fitted(norms: Norms, cohort: Cohort, table: MeasureTable, fitted: MeasureTable) -> Scores:
+    """Score the cohort whose `fitted` values made the norms. No scan of a control meets a fit that saw them."""
 
     def predictor(family: Family, rows: Rows) -> Iterator[Predicted]:
-        controls = select_rows(cohort, table, family.scope, control_index(cohort, table, family.scope))
+        controls = select_rows(cohort, fitted, family.scope, control_index(cohort, fitted, family.scope))
         own = lookup(cohort.individuals[controls.index], cohort.individuals[rows.index])
         others = rows.take(np.flatnonzero(own < 0))
         yield others, family.shape, family.predict(others)
         yield from _held_out(family, ModelForm.of(norms.model, len(controls)), controls, rows, own)
 
     return score_with(norms, cohort, table, predictor)
-
-
-def unfitted_values(norms: Norms, cohort: Cohort, table: MeasureTable) -> Iterator[tuple[str, str]]:
-    """Yield the control and the measure of each value that lay outside the fences, and so was kept out of the fit."""
-    for family in norms.families:
-        rows = select_rows(cohort, table, family.scope, control_index(cohort, table, family.scope))
-        outside = np.isfinite(rows.values) & ~family.shape.inside(family.shape.transform(rows.values))
-        yield from ((cohort.people[rows.index[row]], family.scope.measures[at]) for at, row in np.argwhere(outside))
 
 
 def _held_out(family: Family, form: ModelForm, controls: Rows, rows: Rows, own: np.ndarray) -> Iterator[Predicted]:

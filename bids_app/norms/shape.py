@@ -14,8 +14,8 @@ POWER_PRIOR_SD = 0.5  # around the logarithm
 SPREAD_PRIOR_SD = 0.3  # of the change in log variance for one SD of a covariate
 SPREAD_STEPS = 3
 WINSOR_SD = 3.5  # no control weighs more than this on the skew or the spread
-FENCE_IQR = 4.0  # beyond the quartiles, which is 6.1 SD from a normal mean: a failed measurement, not a control
 MIN_REMAINDER = 0.002  # of a proportion, so that 1 has odds: 15 mm^3 of temporal horn beside two hippocampi
+UNIT_STEP = 0.2  # of the natural logarithm
 MAX_SHAPE_ROWS = 4000  # a handful of parameters needs no more
 
 
@@ -30,6 +30,11 @@ class Sample:
     site_count: int
     proportions: bool = False
 
+    @property
+    def site_counts(self) -> np.ndarray:
+        """The number of known values (measures, sites)."""
+        return np.isfinite(self.values) @ (self.sites[:, None] == np.arange(self.site_count)).astype(float)
+
     def take(self, rows: np.ndarray) -> "Sample":
         parts = {name: getattr(self, name)[rows] for name in ("x", "spread_x", "sites")}
         return replace(self, values=self.values[:, rows], **parts)
@@ -39,14 +44,13 @@ class Sample:
 class Shape:
     """For each measure, the Box-Cox `power` of value / `unit` that is normal, and the slopes of its log variance.
 
-    Controls whose transformed value is outside `fences` (measures, 2) are not fitted. `site_ratio` is the variance
-    between sites over that between people. With `odds`, the values are proportions, and their odds are transformed.
+    `site_ratio` is the variance between sites over that between people. With `odds`, the values are proportions, and
+    their odds are transformed.
     """
 
     unit: np.ndarray
     power: np.ndarray
     spread: np.ndarray
-    fences: np.ndarray
     site_ratio: np.ndarray
     odds: bool = False
 
@@ -66,14 +70,10 @@ class Shape:
         """Return one over the relative variance, (measures, rows)."""
         return np.exp(-self.spread @ spread_x.T)
 
-    def inside(self, normal: np.ndarray) -> np.ndarray:
-        """Mark the transformed values that a fit may use."""
-        return (normal >= self.fences[:, :1]) & (normal <= self.fences[:, 1:])
-
     def prepare(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """Return the transformed values and their weights, both zero where a value is missing or outside the fences."""
+        """Return the transformed values and their weights, both zero where a value is missing."""
         normal = self.transform(sample.values)
-        inside = self.inside(normal)
+        inside = np.isfinite(normal)
         normal[~inside] = 0
         return normal, self.weights(sample.spread_x) * inside if self.spread.size else inside.astype(float)
 
@@ -107,33 +107,35 @@ def quartiles(values: np.ndarray) -> np.ndarray:
     return np.take_along_axis(np.sort(values, axis=1), np.hstack([last // 4, last - last // 4]), axis=1)
 
 
-def estimate_shape(sample: Sample, power: float, *, flexible: bool) -> Shape:
-    """Estimate each measure's distribution at this `power`.
-
-    If `flexible`, the power, fences and spread are fitted too.
-    """
-    rows = len(sample.x)
-    if rows > MAX_SHAPE_ROWS:
-        sample = sample.take(np.linspace(0, rows - 1, MAX_SHAPE_ROWS).astype(int))
+def first_shape(sample: Sample, power: float) -> Shape:
+    """Return each measure's shape at this `power`, or the nearest that its values allow, with a constant spread."""
     middle = np.nan_to_num(quartiles(sample.values), nan=1.0)
     signed = (middle[:, 0] <= 0) | (sample.values < 0).any(axis=1)
     positive = ~signed & ~(sample.values == 0).any(axis=1)  # only these have a logarithm
     odds = sample.proportions and power == 0
-    unit = np.abs(_odds(middle) if odds else middle).mean(axis=1)
-    shape = Shape(
-        unit=np.where(unit > 0, unit, 1.0),
+    unit = _coarse(np.abs(_odds(middle) if odds else middle).mean(axis=1))
+    return Shape(
+        unit=unit,
         power=np.select([positive, signed], [power, 1.0], max(power, POWER_WITH_ZEROS)),
         spread=np.zeros((len(middle), sample.spread_x.shape[1])),
-        fences=np.tile([-np.finfo(float).max, np.finfo(float).max], (len(middle), 1)),
         site_ratio=np.full(len(middle), np.exp(RATIO_PRIOR_MEAN)),
         odds=odds,
     )
+
+
+def _coarse(sizes: np.ndarray) -> np.ndarray:
+    """Round sizes to a grid of logarithms, since a quartile is one person's own value."""
+    return np.exp((np.floor(np.log(np.where(sizes > 0, sizes, 1.0)) / UNIT_STEP) + 0.5) * UNIT_STEP)
+
+
+def estimate_shape(sample: Sample, power: float, *, flexible: bool) -> Shape:
+    """Estimate each measure's distribution at this `power`. If `flexible`, the power and spread are fitted too."""
+    rows = len(sample.x)
+    if rows > MAX_SHAPE_ROWS:
+        sample = sample.take(np.linspace(0, rows - 1, MAX_SHAPE_ROWS).astype(int))
+    shape = first_shape(sample, power)
     if flexible:
-        ends = shape.transform(middle)
-        fenced = replace(shape, fences=ends + FENCE_IQR * np.diff(ends) * [-1, 1])
-        shape = _unskew(_follow_spread(fenced, sample), sample, positive)
-        shape = replace(shape, fences=shape.transform(fenced.restore(fenced.fences)))  # the same values stay out
-        shape = _follow_spread(shape, sample)
+        shape = _follow_spread(_unskew(_follow_spread(shape, sample), sample, shape.power == 0), sample)
     return replace(shape, site_ratio=shape.equations(sample).site_ratio()) if sample.site_count > 1 else shape
 
 

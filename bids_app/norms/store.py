@@ -52,7 +52,9 @@ def _family(saved: dict[str, Any]) -> Family:
         _of_tuples(Scope, saved["scope"]),
         saved["controls"],
         _of_tuples(Design, saved["design"] | {"numeric": numeric, "categories": categories}),
-        _of_arrays(Shape, saved["shape"]),
+        _of_arrays(
+            Shape, {name: part for name, part in saved["shape"].items() if name != "fences"}
+        ),  # format 1 had them
         regression,
         tuple(saved["sites"]),
         Offsets(offsets.offset, offsets.variance, offsets.centre.reshape(measures, len(saved["sites"]), columns)),

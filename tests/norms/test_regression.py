@@ -59,7 +59,7 @@ def test_site_ratio_is_near_statsmodels_reml():
 
 @given(st.sampled_from([-0.5, 0.0, 1e-9, 0.3, 1.0, 1.5]), st.lists(st.integers(-500, 50_000), min_size=2, unique=True))
 def test_transform_rises_everywhere_and_is_undone_by_restore(power, values):
-    shape = Shape(np.array([700.0]), np.array([power]), np.zeros((1, 0)), np.zeros((1, 2)), np.ones(1))
+    shape = Shape(np.array([700.0]), np.array([power]), np.zeros((1, 0)), np.ones(1))
     values = np.sort(np.array([values], float))
     assert (np.diff(shape.transform(values)) > 0).all()
     assert shape.restore(shape.transform(values)) == pytest.approx(values, abs=1e-6)

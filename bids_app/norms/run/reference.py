@@ -34,7 +34,9 @@ class Reference:
         names += [SITE] * (adapt_site or any(family.sites != ("",) for family in families))
         covariates = tuple(name for name in dict.fromkeys(names) if name != LOG_HEAD_SIZE) or options.covariates
         stripped = self.norms[OWN].provenance.get("skull_stripped") if OWN in self.norms else None
-        return replace(options, covariates=covariates, has_reference=True, skull_stripped=stripped)
+        return replace(
+            options, covariates=covariates, has_reference=True, adapt_site=adapt_site, skull_stripped=stripped
+        )
 
     def of_source(self, source: str) -> Norms:
         if source not in self.norms:

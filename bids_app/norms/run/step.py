@@ -19,7 +19,8 @@ from bids_app.norms.model import Norms
 from bids_app.norms.outputs import write_detection, write_scores
 from bids_app.norms.run.reference import Reference
 from bids_app.norms.scored import SourceNorms
-from bids_app.norms.scoring import Scores, score_fitted, score_new, unfitted_values
+from bids_app.norms.scoring import Scores, score_fitted, score_new
+from bids_app.norms.screening import named, wild_values, without
 from bids_app.norms.store import write_norms
 
 log = logging.getLogger(__name__)
@@ -49,19 +50,24 @@ def score_cohort(
         )
     found = {}
     for source, table in cohort.sources.items():
+        wild = wild_values(cohort, table) if reference is None or adapt else np.zeros(table.values.shape, bool)
+        fitted = without(table, wild)
         if reference is None:
-            norms = fit_norms(cohort, table, model)
-            scores, notes = score_fitted(norms, cohort, table), list(_fit_notes(norms, cohort, table))
+            norms = fit_norms(cohort, fitted, model)
+            scores, notes = score_fitted(norms, cohort, table, fitted), list(_fit_notes(norms))
         elif adapt:
-            norms, scores, notes = _adapt(reference.for_cohort(cohort, source), cohort, table)
+            norms, scores, notes = _adapt(reference.for_cohort(cohort, source), cohort, table, fitted)
         else:
             norms = reference.for_cohort(cohort, source)
             scores, notes = score_new(norms, cohort, table), []
+        if wild.any():
+            listed = "; ".join(named(cohort, table, wild))
+            notes.append(f"These values of controls are so extreme that they are not fitted. Check them: {listed}.")
         if reference and (new := [name for name in table.names if name not in {m.name for m in norms.measures}]):
             notes.append(f"The saved model has no norms for: {', '.join(new)}.")
         found[source] = SourceNorms(cohort, table, norms, scores, detect(cohort, table, scores.z), notes)
     if not any(source.model.families for source in found.values()):
-        raise _too_few(cohort)
+        raise _too_few(cohort, [note for source in found.values() for note in source.notes])
     return found
 
 
@@ -93,8 +99,8 @@ def with_findings(cohort: Cohort, norms: Mapping[str, SourceNorms]) -> Cohort:
     return cohort.adding(notes, excluded)
 
 
-def _adapt(norms: Norms, cohort: Cohort, table: MeasureTable) -> tuple[Norms, Scores, list[str]]:
-    adapted, scores, sites = adapt_norms(norms, cohort, table)
+def _adapt(norms: Norms, cohort: Cohort, table: MeasureTable, fitted: MeasureTable) -> tuple[Norms, Scores, list[str]]:
+    adapted, scores, sites = adapt_norms(norms, cohort, table, fitted)
     if not sites:
         raise UsageError(
             f"--adapt-site needs {MIN_PER_LEVEL} or more controls with an age at a site, and no site has them. "
@@ -103,11 +109,9 @@ def _adapt(norms: Norms, cohort: Cohort, table: MeasureTable) -> tuple[Norms, Sc
     return adapted, scores, [f"The norms were adapted to: {', '.join(site or 'this site' for site in sorted(sites))}."]
 
 
-def _fit_notes(norms: Norms, cohort: Cohort, table: MeasureTable) -> Iterator[str]:
+def _fit_notes(norms: Norms) -> Iterator[str]:
     for reason in dict.fromkeys(norms.skipped.values()):
         yield f"No norms ({reason}) for: {', '.join(name for name, why in norms.skipped.items() if why == reason)}."
-    if extreme := [f"{person} {measure}" for person, measure in sorted(unfitted_values(norms, cohort, table))]:
-        yield f"These values of controls are so extreme that they are scored, but not fitted: {', '.join(extreme)}."
     if not norms.families:
         return
     family = max(norms.families, key=lambda family: (family.controls, len(family.scope.measures)))
@@ -121,12 +125,13 @@ def _fit_notes(norms: Norms, cohort: Cohort, table: MeasureTable) -> Iterator[st
         yield "There is no head size (icv or eTIV), so the norms do not allow for it."
 
 
-def _too_few(cohort: Cohort) -> DataError:
+def _too_few(cohort: Cohort, notes: list[str]) -> DataError:
     usable = np.isfinite(cohort.covariates.get(AGE, np.zeros(len(cohort))))
-    count = (cohort.first_scans(usable) & cohort.is_control).sum()
+    count = (cohort.first_scans(usable) & cohort.is_control & ~cohort.unfitted).sum()
     if count >= MIN_CONTROLS:
-        return DataError(f"Norms need a measure that {MIN_CONTROLS} or more controls have, and that varies among them.")
+        needed = f"Norms need a measure that {MIN_CONTROLS} or more controls have, and that varies among them."
+        return DataError(" ".join([needed, *notes]))
     return DataError(
         f"Too few controls for norms: {count} with an age and a result, and {MIN_CONTROLS} are needed. "
-        "See excluded.tsv, add controls, or score these people with --reference."
+        "See excluded.tsv and notes.tsv, add controls, or score these people with --reference."
     )
