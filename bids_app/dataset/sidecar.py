@@ -1,7 +1,7 @@
 """Typed reading of a sidecar's fields. Every fault names the file and the field."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +26,22 @@ class Sidecar:
 
     def get(self, name: str) -> Any:
         return self._stated.get(name, self._by_key.get(column_key(name)))
+
+    def without_faulty(self, readers: Mapping[str, Callable[[str], object]], cautions: list[str]) -> "Sidecar":
+        """Return the sidecar without the fields that their `readers` refuse, and add a warning that shows each."""
+        faulty = set()
+        for name, read in readers.items():
+            try:
+                if self.get(name) is not None:
+                    read(name)
+            except DataError:
+                faulty.add(column_key(name))
+                cautions.append(
+                    f"{name} of {self.path.name} is {self._shown(name)}, which cannot be right. It is ignored."
+                )
+        return Sidecar(
+            self.path, {name: value for name, value in self._stated.items() if column_key(name) not in faulty}
+        )
 
     def fault(self, name: str, problem: str) -> DataError:
         return DataError(f"{self.path}: {name} in its sidecar {problem}.")
@@ -88,4 +104,7 @@ class Sidecar:
         return np.repeat(values, volumes) if volumes is not None and len(values) == 1 else values
 
     def _wrong(self, name: str, expected: str) -> DataError:
-        return self.fault(name, f"is {repr(self.get(name))[:SHOWN_CHARACTERS]}, but must be {expected}")
+        return self.fault(name, f"is {self._shown(name)}, but must be {expected}")
+
+    def _shown(self, name: str) -> str:
+        return repr(self.get(name))[:SHOWN_CHARACTERS]

@@ -40,6 +40,12 @@ def read_header(path: Path) -> Header:
         return header
 
 
+def read_slope(path: Path) -> float:
+    """Read the factor by which the header scales the stored values."""
+    with _opened(path) as (image, _):
+        return float(image.dataobj.slope)
+
+
 def read_volume(path: Path, dtype: Any = np.float32, part: Callable[[Volume], Volume] | None = None) -> Volume:
     """Read a 3D image, with its scaling applied and its affine in mm."""
     if (count := read_header(path).volumes) > 1:

@@ -30,6 +30,14 @@ class Timing:
         return np.sort(np.concatenate([self.controls, self.labels]))
 
 
+@dataclass(frozen=True)
+class Rescaling:
+    """What turns the values of an image into ones that compare between series: times `slope`, plus `intercept`."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class M0Description:
     """The source of the M0 image that calibrates a series."""
@@ -38,7 +46,8 @@ class M0Description:
     volumes: tuple[int, ...] = ()  # in the series, or in the separate image
     recovery: tuple[float, ...] = ()  # the time that each of those had to recover
     blood_estimate: float | None = None
-    why_none: str = ""
+    why_relative: str = ""  # why it cannot give absolute flow
+    rescaling: Rescaling = Rescaling()  # of the separate image
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +67,7 @@ class Acquisition:
     resolution_mm: tuple[float, ...] | None = None  # as acquired, along each voxel axis
     ge_spiral: bool = False  # GE's product sequence, with its own scaling and M0 recovery
     excitations: float | None = None
+    rescaling: Rescaling = Rescaling()  # of the series
     cautions: tuple[str, ...] = ()
 
     def slice_offsets(self, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,6 +11,7 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix, scaling
 from bids_app.perfusion.masks import head_mask, widened
 from bids_app.registration.linear import Model, pose_starts, register_linear
+from bids_app.templates.builtin import load_template
 
 WORKING_SPACING_MM = 2.0
 MARGIN_MM = 8.0  # around the head, so that its outline counts
@@ -61,6 +62,17 @@ def align_contrasts(fixed: Volume, moving: Volume, start: np.ndarray) -> np.ndar
     return register_linear(fixed, moving, mask=mask, starts=[start], levels_mm=SEARCH_LEVELS_MM).matrix
 
 
+def template_anatomy() -> TargetAnatomy:
+    """Return the built-in template as an anatomy."""
+    template = load_template()
+    return TargetAnatomy(template.t1w, template.gm, template.wm, template.csf, is_template=True)
+
+
+def fit_to_head(reference: Volume, perfusion: Volume, head: TargetAnatomy) -> Alignment:
+    """Register as `align_to_head` does, without trying whether the header is mirrored."""
+    return _Target(head, float(perfusion.grid.spacing.min())).fit(reference, perfusion)
+
+
 def align_to_head(reference: Volume, perfusion: Volume, head: TargetAnatomy) -> Alignment:
     """Register by `reference` (M0 or control), then by `perfusion` (the mean difference), and keep the better.
 
@@ -81,7 +93,7 @@ class _Target:
     def __init__(self, head: TargetAnatomy, voxel_mm: float) -> None:
         t1w, gm, wm, csf = (coarsen(image, WORKING_SPACING_MM) for image in (head.t1w, head.gm, head.wm, head.csf))
         inside = gm.data + wm.data + csf.data
-        flow = _flattened(gm.with_data(gm.data + WHITE_TO_GREY_FLOW * wm.data), inside > 0.5)
+        flow = flattened(gm.with_data(gm.data + WHITE_TO_GREY_FLOW * wm.data), inside > 0.5)
         self._model: Model = "scaled" if head.is_template else "rigid"
         self._brain, self._flow = t1w.with_data(t1w.data * inside), smooth(flow, VOXEL_BLUR * voxel_mm)
         self._shares = gm.with_data(np.stack([inside, gm.data + wm.data], axis=-1))
@@ -91,7 +103,7 @@ class _Target:
         signal = head_mask(reference)
         mask = widened(signal, reference.grid.spacing, MARGIN_MM)
         starts = [np.eye(4), *pose_starts(_centre(signal, reference.affine), self._centres, START_DEGREES)]
-        reference, perfusion = _flattened(reference, signal), _flattened(perfusion, signal)
+        reference, perfusion = flattened(reference, signal), flattened(perfusion, signal)
         first = register_linear(reference, self._brain, self._model, mask, starts, SEARCH_LEVELS_MM).matrix
         second = register_linear(perfusion, self._flow, self._model, mask, [first, *starts], SEARCH_LEVELS_MM).matrix
 
@@ -112,7 +124,7 @@ class _Target:
         return Alignment(matrix, score, float((signal & tissue).sum() / max(tissue.sum(), 1)))
 
 
-def _flattened(image: Volume, mask: np.ndarray) -> Volume:
+def flattened(image: Volume, mask: np.ndarray) -> Volume:
     """Remove broad shading from an image. That of the coil, the slices' delays or a lobe's flow would pull the fit."""
     level = smooth_within(image.with_data(np.abs(image.data)), mask.astype(np.float32), SHADING_MM).data
     return image.with_data(image.data / np.maximum(level, 0.2 * level.max() or 1))

@@ -10,7 +10,7 @@ from bids_app.perfusion.acquisition import Acquisition
 from bids_app.perfusion.alignment import align_contrasts
 from bids_app.perfusion.constants import GE_GAIN, Constant, Constants
 from bids_app.perfusion.masks import head_mask, widened
-from bids_app.perfusion.motion import HEAD_MARGIN_MM, Motion, align_like, link_contrasts, moved_back, volume_at
+from bids_app.perfusion.motion import HEAD_MARGIN_MM, Motion, align_like, link_contrasts, mean_of, moved_back, volume_at
 from bids_app.perfusion.realignment import distance_mm
 from bids_app.perfusion.spline import Spline
 from bids_app.perfusion.subtraction import Differences, known_mean
@@ -21,6 +21,9 @@ SMALLEST_M0 = 0.1  # of the brain's median; dividing by less would amplify noise
 BRAIN_M0 = 0.3  # of the median; a darker voxel is mostly skull or air
 STEADY_CONTROLS = 0.9  # the dimmest delay's controls over the brightest's; less means that they were saturated
 DIFFERENCE_SHIFT_MM = 4.0  # mutual information found up to 3.2 mm between real differences and M0 of still heads
+# How far an M0 volume may lie from the median of all, as a share of the signal: in its mean, and voxel by voxel (RMS).
+M0_LEVEL_TOLERANCE, M0_PATTERN_TOLERANCE = 0.05, 0.15
+RECOVERY_DOUBT = 0.5  # more, for each share of recovery in which the volumes differ: one T1 does not fit all tissues
 UNSCALED_GE_FLOW = 250.0  # mL/100 g/min in grey matter: above any brain, and below 32 times any brain
 
 
@@ -28,17 +31,19 @@ UNSCALED_GE_FLOW = 250.0  # mL/100 g/min in grey matter: above any brain, and be
 class Calibration:
     """The M0 of a series.
 
-    `image` is tissue M0, aligned with the series; `uniform` stands in for it where one number is all there is.
+    `image` is tissue M0, aligned with the series; `uniform` stands in for it where one number is all there is. With a
+    reason `why_relative`, either may still show the coil's shading, but its level cannot be trusted.
     """
 
     image: Volume | None = None
     uniform: float | None = None
-    why_none: str = ""
+    why_relative: str = ""
     record: dict[str, Constant] = field(default_factory=dict)
+    cautions: tuple[str, ...] = ()
 
     @property
     def absolute(self) -> bool:
-        return self.image is not None or self.uniform is not None
+        return not self.why_relative
 
 
 def recovered_share(seconds: np.ndarray | float, tissue_t1: float) -> np.ndarray:
@@ -58,21 +63,34 @@ def calibrate(
     m0 = acquisition.m0
     if m0.blood_estimate is not None:
         record = {"M0Estimate": Constant(m0.blood_estimate, "sidecar")}
-        return Calibration(uniform=m0.blood_estimate * constants.model.partition, record=record)
+        return Calibration(
+            uniform=m0.blood_estimate * constants.model.partition, why_relative=m0.why_relative, record=record
+        )
     if m0.source == "none":
-        return Calibration(why_none=m0.why_none)
+        return Calibration(why_relative=m0.why_relative)
     shares = recovered_share(np.array(m0.recovery or [np.inf] * len(m0.volumes)), constants.tissue_t1)
     times = Constant(tuple(sorted(set(m0.recovery))), "default" if acquisition.ge_spiral else "sidecar", "s")
     record = {"M0RecoveryTime": times, "M0SmoothingFWHM": Constant(M0_SMOOTHING_FWHM_MM, "default", "mm")}
     if m0.source == "control" and differences.control is not None:
         if differences.control_levels.min() < STEADY_CONTROLS * differences.control_levels.max():
-            return Calibration(why_none="there is no M0, and the controls change with the delay, so they are not M0")
-        return Calibration(series.with_data(differences.control.data / np.float32(shares.mean())), record=record)
+            return Calibration(
+                why_relative="there is no M0, and the controls change with the delay, so they are not M0"
+            )
+        image = series.with_data(differences.control.data / np.float32(shares.mean()))
+        return Calibration(image, why_relative=m0.why_relative, record=record)
     source = separate if m0.source == "separate" and separate is not None else series
     volumes = np.array(m0.volumes)
-    if not all(head_mask(volume_at(source, index)).any() for index in volumes):
-        return Calibration(why_none="an M0 volume is blank")
-    mean, own = _mean_m0(source, volumes, shares, acquisition.slice_axis)
+    shown = np.array([head_mask(volume_at(source, index)).any() for index in volumes])
+    if not shown.any():
+        return Calibration(why_relative="M0 is blank")
+    mean, own, agreeing = _mean_m0(source, volumes[shown], shares[shown], acquisition.slice_axis)
+    why_relative, cautions = m0.why_relative, []
+    if len(agreeing) <= shown.sum() / 2:
+        why_relative = f"the M0 volumes ({_numbers(volumes)}) disagree in their signal. Remove the faulty ones"
+    elif len(faulty := np.setdiff1d(volumes, agreeing)):
+        cautions.append(
+            f"{len(faulty)} of {len(volumes)} M0 volumes ({_numbers(faulty)}) differ from the rest and were left out."
+        )
     if differences.control is not None:
         anchor = series.with_data(np.nan_to_num(differences.control.data))
         link = link_contrasts(anchor, mean, motion.poses, own if source is series else {}, motion.centre)
@@ -82,7 +100,13 @@ def calibrate(
         link = _link_to_difference(series.with_data(np.nan_to_num(differences.perfusion_weighted)), mean)
     voxels = np.argwhere(np.ones(series.grid.shape, bool))
     aligned = Spline(mean.data, exact=True)(voxels, np.linalg.inv(mean.affine) @ link @ series.affine)
-    return Calibration(series.with_data(aligned.reshape(series.grid.shape)), record=record)
+    return Calibration(
+        series.with_data(aligned.reshape(series.grid.shape)), None, why_relative, record, tuple(cautions)
+    )
+
+
+def _numbers(volumes: np.ndarray) -> str:
+    return f"{', '.join(map(str, volumes))}, counted from 0"
 
 
 def _link_to_difference(difference: Volume, m0: Volume) -> np.ndarray:
@@ -96,12 +120,28 @@ def _link_to_difference(difference: Volume, m0: Volume) -> np.ndarray:
 
 def _mean_m0(
     source: Volume, volumes: np.ndarray, shares: np.ndarray, slice_axis: int
-) -> tuple[Volume, dict[int, np.ndarray]]:
-    """Return the mean of the M0 volumes, and the pose of each relative to that mean."""
-    region = widened(head_mask(volume_at(source, volumes[0])), source.grid.spacing, HEAD_MARGIN_MM)
+) -> tuple[Volume, dict[int, np.ndarray], np.ndarray]:
+    """Return the mean of the M0 volumes that agree, the pose of each relative to that mean, and their numbers.
+
+    Unless most agree, nothing tells which are right, and the mean is of all.
+    """
+    head = head_mask(mean_of(source, volumes))
+    region = widened(head, source.grid.spacing, HEAD_MARGIN_MM)
     _, poses = align_like(source, volumes, volumes, region, slice_axis)
-    stack = moved_back(source, volumes, poses, region)
-    return source.with_data(np.nan_to_num(known_mean(stack / shares[:, None, None, None]))), poses
+    stack = moved_back(source, volumes, poses, region) / shares[:, None, None, None]
+    agree = _agreeing(stack[:, head], RECOVERY_DOUBT * np.ptp(shares))
+    kept = agree if agree.mean() > 0.5 else np.ones_like(agree)
+    mean = source.with_data(np.nan_to_num(known_mean(stack[kept])))
+    return mean, {index: poses[index] for index in volumes[kept].tolist()}, volumes[agree]
+
+
+def _agreeing(values: np.ndarray, allowance: float) -> np.ndarray:
+    """Mark the rows of `values` (volumes, voxels) that lie close to the median of all."""
+    values = values[:, np.isfinite(values).all(axis=0)]
+    usual = np.median(values, axis=0)
+    deviations = (values - usual) / usual.mean()
+    level, pattern = np.abs(deviations.mean(axis=1)), deviations.std(axis=1)
+    return (level <= M0_LEVEL_TOLERANCE + allowance) & (pattern <= M0_PATTERN_TOLERANCE + allowance)
 
 
 def usable_m0(m0: Volume, brain: np.ndarray) -> Volume:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bids_app.choices import ConstantSet
-from bids_app.perfusion.acquisition import Acquisition
+from bids_app.perfusion.acquisition import Acquisition, Rescaling
 from bids_app.perfusion.kinetics import KineticModel
 
 Origin = Literal["sidecar", "data", "option", "default"]
@@ -18,7 +18,7 @@ GREY_MATTER_T1_S = {1.5: 1.2, 3.0: 1.3, 7.0: 1.9}
 NOMINAL_FIELD_TOLERANCE = 0.1  # a "3 T" magnet may report 2.89
 
 # What GE's own maps use, and what its 3D spiral sequence does.
-GE_BLOOD_T1_S = 1.6
+GE_BLOOD_T1_S = {1.5: 1.4, 3.0: 1.6}  # by tesla
 GE_TISSUE_T1_S = 1.2
 GE_EFFICIENCY = 0.6
 GE_SUPPRESSION_PULSES = 4
@@ -44,10 +44,11 @@ def choose_constants(acquisition: Acquisition, constant_set: ConstantSet = "cons
     """Take what the acquisition states, and the consensus for the rest; or else the values of GE's own maps."""
     source: Origin
     if constant_set == "ge":
-        source, blood_t1, tissue_t1 = "option", GE_BLOOD_T1_S, GE_TISSUE_T1_S
+        source, blood_t1, tissue_t1 = "option", _blood_t1(acquisition.field_strength, GE_BLOOD_T1_S), GE_TISSUE_T1_S
         efficiency, record = GE_EFFICIENCY, {"LabelingEfficiency": Constant(GE_EFFICIENCY, source)}
     else:
-        source, (blood_t1, tissue_t1) = "default", _relaxation_times(acquisition.field_strength)
+        source, blood_t1 = "default", _blood_t1(acquisition.field_strength, {})
+        tissue_t1 = GREY_MATTER_T1_S[_nearest_field(acquisition.field_strength)]
         efficiency, record = _efficiency(acquisition)
     record |= {
         "BloodT1": Constant(blood_t1, source, "s"),
@@ -55,18 +56,25 @@ def choose_constants(acquisition: Acquisition, constant_set: ConstantSet = "cons
     }
     if acquisition.m0.recovery:
         record["M0TissueT1"] = Constant(tissue_t1, source, "s")
+    for image, rescaling in {"Series": acquisition.rescaling, "M0": acquisition.m0.rescaling}.items():
+        if rescaling != Rescaling():
+            record[f"{image}Rescaling"] = Constant((rescaling.slope, rescaling.intercept), "sidecar")
     model = KineticModel(acquisition.labeling == "PASL", efficiency, blood_t1, PARTITION_ML_PER_G)
     return Constants(model, tissue_t1, record)
 
 
-def _relaxation_times(tesla: float) -> tuple[float, float]:
-    """Return the T1 of blood and of grey matter.
+def _nearest_field(tesla: float) -> float:
+    return min(BLOOD_T1_S, key=lambda nominal: abs(nominal - tesla))
 
-    Away from the usual fields, that of blood is taken to rise in a line.
+
+def _blood_t1(tesla: float, preferred: dict[float, float]) -> float:
+    """Return the T1 of blood: that which is `preferred` at this field, or else the consensus.
+
+    Away from the usual fields, it is taken to rise in a line.
     """
-    nearest = min(BLOOD_T1_S, key=lambda nominal: abs(nominal - tesla))
+    nearest = _nearest_field(tesla)
     usual = abs(tesla / nearest - 1) <= NOMINAL_FIELD_TOLERANCE
-    return BLOOD_T1_S[nearest] if usual else 1.316 + 0.11 * tesla, GREY_MATTER_T1_S[nearest]
+    return (BLOOD_T1_S | preferred)[nearest] if usual else 1.316 + 0.11 * tesla
 
 
 def _efficiency(acquisition: Acquisition) -> tuple[float, dict[str, Constant]]:

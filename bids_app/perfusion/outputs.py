@@ -1,6 +1,7 @@
 """The `perf/` outputs of an ASL scan."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from bids_app.dataset.sidecar import Sidecar
 from bids_app.derivatives.results import ResultWriter
+from bids_app.errors import DataError
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion.acquisition import Acquisition
 from bids_app.perfusion.inputs.series import AslScan
@@ -49,6 +51,7 @@ class PerfusionWriter:
             for name, constant in perfusion.constants.items()
         }
         self._method = {"M0Source": perfusion.acquisition.m0.source, "Constants": constants, **self._anatomy}
+        self._map = {"SkullStripped": True, **self._method}  # flow is mapped in the brain alone
 
     def native_maps(self) -> None:
         perfusion = self._perfusion
@@ -56,13 +59,13 @@ class PerfusionWriter:
         self._flow("", "pvcGM", perfusion.gm_cbf, "Blood flow of pure grey matter.")
         self._flow("", "pvcWM", perfusion.wm_cbf, "Blood flow of pure white matter.")
         if perfusion.att is not None:
-            self._out.image(
-                "att", perfusion.att, {"Description": "Arterial transit time.", "Units": "s", **self._method}
-            )
+            self._out.image("att", perfusion.att, {"Description": "Arterial transit time.", "Units": "s", **self._map})
         description = "The image that was registered: M0, or else the mean control, or else the mean difference."
         to_anatomy = np.linalg.inv(perfusion.t1w_to_asl)
         self._out.image(
-            "aslref", perfusion.reference, {"Description": description, "ToAnatomyRAS": to_anatomy, **self._anatomy}
+            "aslref",
+            perfusion.reference,
+            {"Description": description, "SkullStripped": False, "ToAnatomyRAS": to_anatomy, **self._anatomy},
         )
 
     def grey_flow(self, space: str, flow: Volume, **sidecar: Any) -> None:
@@ -101,10 +104,10 @@ class PerfusionWriter:
         units = FLOW_UNITS
         if not self._perfusion.absolute:
             description, units = f"{description}relative", "arbitrary"
-            meaning += " Relative, for want of an M0: the uncorrected flow of grey matter averages 1."
+            meaning += " Relative, for want of a usable M0: the uncorrected flow of grey matter averages 1."
         name = f"{prefix}desc-{description}_cbf" if description else f"{prefix}cbf"
         self._out.image(
-            name, flow, {"Description": f"{meaning} NaN is unknown.", "Units": units, **sidecar, **self._method}
+            name, flow, {"Description": f"{meaning} NaN is unknown.", "Units": units, **sidecar, **self._map}
         )
 
 
@@ -115,8 +118,10 @@ def _protocol(asl: AslScan, image: Volume) -> dict[str, Any]:
     first = acquisition.timings[0].controls[0]
 
     def of_first_volume(name: str) -> float | None:
-        values = sidecar.numbers(name)
-        return values[min(first, len(values) - 1)] if len(values) else None
+        with suppress(DataError):  # which the verdict has warned of
+            if len(values := sidecar.numbers(name)):
+                return values[min(first, len(values) - 1)]
+        return None
 
     return {
         "MagneticFieldStrength": acquisition.field_strength,

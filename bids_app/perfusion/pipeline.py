@@ -11,6 +11,7 @@ from bids_app.perfusion.acquisition import Acquisition
 from bids_app.perfusion.alignment import TargetAnatomy, align_to_head
 from bids_app.perfusion.calibration import calibrate
 from bids_app.perfusion.constants import choose_constants
+from bids_app.perfusion.identity import identity_metrics
 from bids_app.perfusion.maps import map_flow
 from bids_app.perfusion.masks import head_mask, mostly
 from bids_app.perfusion.motion import estimate_motion, mean_of
@@ -49,6 +50,7 @@ def measure_perfusion(
         **series_metrics(acquisition, motion, differences),
         **flow_metrics(maps.cbf, fractions.data),
         **fit_metrics(alignment, head, fractions, np.isfinite(maps.cbf)),
+        **identity_metrics(reference, weighted, fractions, head.is_template),
         "ExcludedVoxels": maps.excluded,
         "BoundedVoxels": maps.bounded,
     }
@@ -66,8 +68,12 @@ def measure_perfusion(
         acquisition=acquisition,
         constants=maps.record,
         quality=judge(
-            metrics, acquisition, "" if maps.absolute else calibration.why_none, head.is_template, alignment.mirrored
-        ),
+            metrics,
+            acquisition,
+            "" if maps.absolute else calibration.why_relative,
+            head.is_template,
+            alignment.mirrored,
+        ).with_warnings(calibration.cautions),
     )
 
 

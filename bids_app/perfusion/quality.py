@@ -24,6 +24,9 @@ MOST_OUTLIERS = 0.2
 LEAST_COVERAGE = 0.6
 FAILED_ALIGNMENT, DOUBTFUL_ALIGNMENT = 0.1, 0.2
 FAILED_OVERLAP, DOUBTFUL_OVERLAP = 0.6, 0.8
+# `DetailMatch` over `TemplateDetailMatch`. Real scans had about 2 with their own T1w, and up to 1 with a stranger's.
+STRANGER_DETAIL, DOUBTFUL_DETAIL = 0.85, 1.15
+LEAST_TEMPLATE_DETAIL = 0.1  # below this, both are mostly chance
 MIRRORED = (
     "The scan fits the anatomy far better back to front or upside down, so its header has the wrong orientation. "
     "Convert it from DICOM again."
@@ -66,6 +69,17 @@ def _failures(metrics: Mapping[str, float], acquisition: Acquisition, absolute: 
             "The scan does not fit the anatomy. Check that both images show this person's brain, and that their "
             "headers give the right orientation."
         )
+    elif _detail_ratio(metrics) < STRANGER_DETAIL:
+        yield (
+            "The T1w scan is probably another person's: its folds fit this scan worse than the template's do. Check "
+            "that both images are this person's, and that neither has left and right swapped."
+        )
+
+
+def _detail_ratio(metrics: Mapping[str, float]) -> float:
+    """Return how much better the anatomy explains the scan's detail than the template does; NaN if that is unknown."""
+    by_template = metrics["TemplateDetailMatch"]
+    return metrics["DetailMatch"] / by_template if by_template >= LEAST_TEMPLATE_DETAIL else np.nan
 
 
 def _cause(flow: float, acquisition: Acquisition) -> str:
@@ -103,6 +117,8 @@ def _warnings(metrics: Mapping[str, float], absolute: bool) -> Iterator[str]:
         yield f"The scan covers {metrics['Coverage']:.0%} of the grey matter."
     if metrics["Alignment"] < DOUBTFUL_ALIGNMENT or metrics["BrainOverlap"] < DOUBTFUL_OVERLAP:
         yield "The alignment with the anatomy is doubtful. Look at it in the report."
+    if _detail_ratio(metrics) < DOUBTFUL_DETAIL:
+        yield "The T1w scan's folds fit this scan no better than the template's do. Check that it is this person's."
 
 
 def signal_to_noise(difference: Volume, reference: Volume, grey: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from bids_app.errors import DataError
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
-from bids_app.perfusion.alignment import TargetAnatomy
+from bids_app.perfusion.alignment import TargetAnatomy, template_anatomy
 from bids_app.perfusion.inputs.series import AslScan, open_asl
 from bids_app.perfusion.outputs import PerfusionWriter
 from bids_app.perfusion.pipeline import measure_perfusion
@@ -59,8 +59,7 @@ def process(out: ResultWriter, references: References) -> None:
 def target_anatomy(anatomy: Anatomy | StoredAnatomy | None) -> tuple[TargetAnatomy, Volume]:
     """Return the anatomy that the scan is registered to, and the structures on its grid. None gives the template's."""
     if anatomy is None:
-        template = load_template()
-        return TargetAnatomy(template.t1w, template.gm, template.wm, template.csf, is_template=True), template.labels
+        return template_anatomy(), load_template().labels
     return TargetAnatomy(anatomy.brain, anatomy.gm, anatomy.wm, anatomy.csf), anatomy.labels
 
 

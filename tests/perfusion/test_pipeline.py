@@ -233,6 +233,30 @@ def test_one_difference_with_a_separate_m0(shift):
     assert np.isnan(perfusion.quality.metrics["MeanFramewiseDisplacement"])
 
 
+@pytest.mark.parametrize(("part", "gain"), [(np.s_[:], 0.2), (np.s_[:], 1.15), (np.s_[:], 0), (np.s_[..., 12:13], 0)])
+def test_an_m0_volume_that_disagrees_with_the_rest_is_left_out(plain, part, gain):
+    types = ["m0scan"] * 2 + PAIRS
+    series = simple_series(types)
+    series.data[..., 0][part] *= gain
+    perfusion = measure(series, types)
+    assert grey_flow(perfusion) == pytest.approx(grey_flow(plain), rel=0.003)
+    assert "1 of 3 M0 volumes (0, " in only_reason(perfusion, "warn")
+
+
+def test_two_m0_volumes_that_disagree_give_relative_flow():
+    series = simple_series(["m0scan", *PAIRS])
+    series.data[..., 1] *= 0.7
+    perfusion = measure(series, ["m0scan", *PAIRS])
+    assert not perfusion.absolute and "disagree" in only_reason(perfusion, "warn")
+
+
+def test_m0_volumes_may_differ_by_their_recovery():
+    series, tissue_t1 = simple_series(["m0scan", *PAIRS]), np.array([1.3, 0.85, 4.0])
+    series.data[..., 0] = phantom.image(phantom.M0 * (1 - np.exp(-2 / tissue_t1)))
+    perfusion = measure(series, ["m0scan", *PAIRS], RepetitionTimePreparation=[2, 6, 6, 6, 6, 6])
+    assert perfusion.quality.status == "pass"
+
+
 def test_an_estimate_is_the_m0_of_blood():
     fields = {"M0Type": "Estimate", "M0Estimate": phantom.M0[0] / 0.9}
     assert grey_flow(measure(simple_series(PAIRS[1:]), PAIRS[1:], **fields)) == TRUE_FLOW

@@ -112,3 +112,18 @@ def test_the_notebook_entry_names_what_it_needs(tmp_path):
         measure_asl(path, asl_constants="philips")
     with pytest.raises(UsageError, match="not an ASL scan of a BIDS dataset"):
         measure_asl(path.rename(tmp_path / "scan.nii.gz"))
+
+
+@pytest.mark.parametrize("scale_slope", [0.008, None])
+def test_philips_display_values_give_the_true_flow_or_only_a_relative_one(tmp_path, scale_slope):
+    images = {"asl": (PAIRS[1:], 2.0, 0.010, 0.010), "m0scan": (["m0scan"], 3.5, 0.008, scale_slope)}
+    for name, (types, rescale, scale, stated) in images.items():
+        series = simple_series(types)
+        fields = {"UsePhilipsFloatNotDisplayScaling": 0, "PhilipsRescaleSlope": rescale, "PhilipsScaleSlope": stated}
+        fields |= {"M0Type": "Separate", "EchoTime": "short"}
+        write_scan(
+            tmp_path / "bids", series.with_data(series.data * rescale * scale), types, PCASL | fields, f"sub-01_{name}"
+        )
+    table = flow_table(process(tmp_path))
+    assert table["cbf_pvc"]["total_gm"] == pytest.approx(60 if scale_slope else np.nan, rel=0.1, nan_ok=True)
+    assert table["cbf_relative"]["cortical_gm"] == pytest.approx(1, abs=0.02)

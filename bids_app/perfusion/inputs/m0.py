@@ -67,7 +67,7 @@ def describe_m0(
         sidecar.require("M0Estimate", ", although M0Type is Estimate")
         return M0Description("estimate", blood_estimate=sidecar.number("M0Estimate", 1e-9, 1e15))
     if separate and (kind == "Separate" or (kind == "Included" and not len(included))):
-        _compare_echo_times(sidecar, separate[0], cautions)
+        _compare_echo_times(sidecar, separate[0].without_faulty({"EchoTime": separate[0].numbers}, cautions), cautions)
         return M0Description("separate", *recovered(*separate, np.arange(separate[1])))
     if len(included):
         return M0Description("included", *recovered(sidecar, len(types), included))
@@ -78,7 +78,7 @@ def describe_m0(
         "Included": "M0Type is Included, but aslcontext.tsv lists no m0scan volume",
     }
     return M0Description(
-        "none", why_none=why.get(kind, "there is no M0, and no control free of background suppression")
+        "none", why_relative=why.get(kind, "there is no M0, and no control free of background suppression")
     )
 
 

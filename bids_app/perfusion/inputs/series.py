@@ -12,7 +12,7 @@ from bids_app.imaging.volume import Volume
 from bids_app.io.images import read_header, read_series
 from bids_app.io.sheets import column_key
 from bids_app.io.tables import read_table
-from bids_app.perfusion.acquisition import Acquisition
+from bids_app.perfusion.acquisition import Acquisition, Rescaling
 from bids_app.perfusion.inputs.m0 import choose_m0
 from bids_app.perfusion.inputs.sidecar import describe_acquisition
 
@@ -33,10 +33,11 @@ class AslScan:
     def read_images(self) -> tuple[Volume, Volume | None]:
         """Read the series and its separate M0, each (x, y, z, volumes).
 
-        Values that are not finite count as no signal.
+        Both are on one scale, where that is known. Values that are not finite count as no signal.
         """
         separate = self.m0 if self.acquisition.m0.source == "separate" else None
-        return _read(self.scan.path), _read(separate.path) if separate else None
+        series = _read(self.scan.path, self.acquisition.rescaling)
+        return series, _read(separate.path, self.acquisition.m0.rescaling) if separate else None
 
 
 def open_asl(scan: Scan) -> AslScan:
@@ -83,8 +84,10 @@ def _checked_size(path: Path) -> tuple[tuple[int, ...], int]:
     return shape, header.volumes
 
 
-def _read(path: Path) -> Volume:
+def _read(path: Path, rescaling: Rescaling) -> Volume:
     series = read_series(path)
+    if rescaling != Rescaling():
+        series = series.with_data(series.data * np.float32(rescaling.slope) + np.float32(rescaling.intercept))
     for index in range(series.data.shape[3]):
         if not np.isfinite(series.data[..., index]).all():
             return series.with_data(np.nan_to_num(series.data, nan=0, posinf=0, neginf=0))

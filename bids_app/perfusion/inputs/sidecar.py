@@ -1,17 +1,22 @@
 """From the sidecars of an ASL series to its checked `Acquisition`. No timing is ever guessed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from bids_app.dataset.sidecar import Sidecar
 from bids_app.errors import DataError
-from bids_app.perfusion.acquisition import VOLUMES_OF, Acquisition, Content, Labeling, Timing
+from bids_app.perfusion.acquisition import VOLUMES_OF, Acquisition, Content, Labeling, Rescaling, Timing
 from bids_app.perfusion.inputs.m0 import LONGEST_REPETITION_S, SHORTEST_TIME_S, describe_m0
+from bids_app.perfusion.inputs.philips import on_one_scale
 
 LONGEST_DELAY_S = 10.0  # by then no label is left, so a larger number is in another unit
 TIMING_DECIMALS = 3  # delays that differ by less are the same delay
+EFFICIENCY_RANGE = (0.1, 1.0)
+MOST_SUPPRESSION_PULSES = 20
+_DIRECTIONS = ("i", "j", "k", "i-", "j-", "k-")
 _LABELINGS: tuple[Labeling, ...] = ("PCASL", "CASL", "PASL")
 _DESCRIPTIONS = ("PulseSequenceType", "PulseSequenceDetails", "SeriesDescription", "ProtocolName")
 
@@ -22,26 +27,32 @@ def describe_acquisition(
     """Check and describe a series of 3D `shape`. `m0` is the sidecar and number of volumes of its separate M0."""
     types, cautions = np.array(volume_types), list[str]()
     content = _content(sidecar, types)
+    sidecar = sidecar.without_faulty(_dispensable(sidecar, types, content), cautions)
     _refuse_other_models(sidecar, np.isin(types, VOLUMES_OF[content]), content)
-    labeling = sidecar.choice("ArterialSpinLabelingType", _LABELINGS)
+    labeling = _labeling(sidecar, content, cautions)
     sidecar.require("MagneticFieldStrength")
     ge_spiral = _is_ge_spiral(sidecar, content)
     suppressed = _background_suppression(sidecar, ge_spiral, cautions)
     slice_axis, slice_times = (2, None) if content == "cbf" else _slices(sidecar, shape)
+    timings = _scanner_map(sidecar, types) if content == "cbf" else _timings(sidecar, types, content, cautions)
+    rescaling, calibration = Rescaling(), describe_m0(sidecar, types, content, m0, suppressed, ge_spiral, cautions)
+    if content != "cbf":  # a scanner's map is in its stated units
+        rescaling, calibration = on_one_scale(sidecar, m0[0] if m0 else None, calibration)
     return Acquisition(
         labeling=labeling,
         content=content,
-        timings=_scanner_map(sidecar, types) if content == "cbf" else _timings(sidecar, types, content, cautions),
-        m0=describe_m0(sidecar, types, content, m0, suppressed, ge_spiral, cautions),
+        timings=timings,
+        m0=calibration,
         field_strength=sidecar.number("MagneticFieldStrength", 0.2, 15) or 0.0,
         slice_axis=slice_axis,
         slice_times=slice_times,
-        efficiency=sidecar.number("LabelingEfficiency", 0.1, 1),
+        efficiency=sidecar.number("LabelingEfficiency", *EFFICIENCY_RANGE),
         background_suppression=suppressed,
         suppression_pulses=_suppression_pulses(sidecar),
         resolution_mm=_resolution(sidecar),
         ge_spiral=ge_spiral,
         excitations=_excitations(sidecar) if ge_spiral else None,
+        rescaling=rescaling,
         cautions=tuple(cautions),
     )
 
@@ -51,6 +62,44 @@ def _content(sidecar: Sidecar, types: np.ndarray) -> Content:
         if np.isin(needed, types).all():
             return content
     raise DataError(f"{sidecar.path}: its aslcontext.tsv lists no control and label pair, no deltam and no cbf volume.")
+
+
+def _dispensable(sidecar: Sidecar, types: np.ndarray, content: Content) -> dict[str, Callable[[str], object]]:
+    """Return a reader for each field that the equation of this series' flow does not need."""
+
+    def repetition(name: str) -> np.ndarray:
+        return sidecar.seconds(name, LONGEST_REPETITION_S, len(types))
+
+    readers: dict[str, Callable[[str], object]] = dict.fromkeys(("EchoTime", "FlipAngle"), sidecar.numbers)
+    readers["AcquisitionVoxelSize"] = lambda _: _resolution(sidecar)
+    own_m0 = "m0scan" in types or sidecar.text("M0Type") in ("", "absent")
+    if content == "cbf" or _is_ge_spiral(sidecar, content) or not own_m0:
+        readers["RepetitionTimePreparation"] = repetition
+    readers["RepetitionTime"] = repetition  # it only stands in for the other
+    if sidecar.text("MRAcquisitionType") == "3d":
+        readers["SliceEncodingDirection"] = partial(sidecar.choice, choices=_DIRECTIONS)
+    if content == "cbf":
+        readers["LabelingEfficiency"] = lambda name: sidecar.number(name, *EFFICIENCY_RANGE)
+    if (
+        content == "cbf"
+        or sidecar.text("LabelingEfficiency")
+        or sidecar.text("BackgroundSuppression") in ("false", "0")
+    ):
+        readers["BackgroundSuppressionNumberPulses"] = lambda name: sidecar.number(name, 0, MOST_SUPPRESSION_PULSES)
+        readers["BackgroundSuppressionPulseTime"] = sidecar.numbers
+    return readers
+
+
+def _labeling(sidecar: Sidecar, content: Content, cautions: list[str]) -> Labeling:
+    """Read the kind of labelling. GE tags the M0 pass of its spiral as continuous, and dcm2niix may report that."""
+    labeling = sidecar.choice("ArterialSpinLabelingType", _LABELINGS)
+    if labeling == "CASL" and _is_ge_spiral(sidecar, content) and sidecar.get("CASLType") is None:
+        cautions.append(
+            "The sidecar says CASL, as dcm2niix can for GE's 3D spiral, which is pseudo-continuous. It was taken as "
+            "PCASL: write that in the sidecar, or state CASLType if it really is continuous."
+        )
+        return "PCASL"
+    return labeling
 
 
 def _refuse_other_models(sidecar: Sidecar, used: np.ndarray, content: Content) -> None:
@@ -155,7 +204,7 @@ def _cut_off(sidecar: Sidecar, inversion_times: np.ndarray) -> float:
 def _slices(sidecar: Sidecar, shape: tuple[int, ...]) -> tuple[int, tuple[float, ...] | None]:
     direction = "k"
     if sidecar.get("SliceEncodingDirection") is not None:
-        direction = sidecar.choice("SliceEncodingDirection", ("i", "j", "k", "i-", "j-", "k-"))
+        direction = sidecar.choice("SliceEncodingDirection", _DIRECTIONS)
     axis = "ijk".index(direction[0])
     if sidecar.choice("MRAcquisitionType", ("2D", "3D")) == "3D":
         return axis, None
@@ -176,7 +225,7 @@ def _background_suppression(sidecar: Sidecar, ge_spiral: bool, cautions: list[st
 
 
 def _suppression_pulses(sidecar: Sidecar) -> int | None:
-    count = sidecar.number("BackgroundSuppressionNumberPulses", 0, 20)
+    count = sidecar.number("BackgroundSuppressionNumberPulses", 0, MOST_SUPPRESSION_PULSES)
     return round(count) if count is not None else len(sidecar.numbers("BackgroundSuppressionPulseTime")) or None
 
 

@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -134,3 +135,38 @@ def test_any_sidecar_gives_a_clear_error_or_a_finite_flow(base, fields, types):
         if acquisition.content != "cbf":
             last = acquisition.timings[-1]
             assert 0 < single_delay_flow(0.01, last.delay, last.bolus, model) < np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "others"),
+    [
+        ("AcquisitionVoxelSize", [64, 57, 16], {}),  # the matrix, as in OpenNeuro's ds000240
+        ("AcquisitionVoxelSize", "3x3x6", {}),
+        ("EchoTime", "12 ms", {}),
+        ("FlipAngle", "90°", {}),
+        ("SliceEncodingDirection", "z", {}),
+        ("BackgroundSuppressionNumberPulses", "two", {}),
+        ("BackgroundSuppressionPulseTime", "1.2;1.7", {"BackgroundSuppression": True, "LabelingEfficiency": 0.7}),
+        ("RepetitionTimePreparation", 4000, {"M0Type": "Estimate", "M0Estimate": 900}),
+    ],
+)
+def test_a_fault_in_a_field_that_flow_does_not_need_is_a_warning_with_the_value(name, value, others):
+    acquisition = describe(PAIRS[1:], **others | {name: value})
+    (caution,) = acquisition.cautions
+    assert name in caution and repr(value) in caution
+    assert repr(replace(acquisition, cautions=())) == repr(describe(PAIRS[1:], **others | {name: None}))
+
+
+@pytest.mark.parametrize(
+    ("fields", "labeling", "efficiency"),
+    [({}, "PCASL", 0.85), ({"CASLType": "single-coil"}, "CASL", 0.68), ({"Manufacturer": "Siemens"}, "CASL", 0.68)],
+)
+def test_ges_spiral_is_pseudo_continuous_whatever_dcm2niix_wrote(fields, labeling, efficiency):
+    acquisition = describe(["m0scan", "deltam"], **{"Manufacturer": "GE", "ArterialSpinLabelingType": "CASL"} | fields)
+    assert (acquisition.labeling, choose_constants(acquisition).model.efficiency) == (labeling, efficiency)
+    assert bool(acquisition.cautions) == (labeling == "PCASL")
+
+
+@pytest.mark.parametrize(("tesla", "seconds"), [(1.5, 1.4), (1.494, 1.4), (3, 1.6), (7, 2.1)])
+def test_ges_blood_t1_follows_the_field(tesla, seconds):
+    assert choose_constants(describe(MagneticFieldStrength=tesla), "ge").record["BloodT1"].value == seconds
