@@ -30,7 +30,7 @@ WATER = Quantity(
 
 def test_a_new_quantity_reaches_the_cohort_norms_classifiers_and_both_reports(tmp_path, monkeypatch):
     monkeypatch.setitem(QUANTITIES, WATER.kind, WATER)
-    monkeypatch.setattr("bids_app.report.participant._sections", lambda scans: [])  # these people have no images
+    monkeypatch.setattr("bids_app.report.participant._sections", lambda *scans: [])  # these people have no images
     people, random = healthy(30).assign(group=["CN", "CN", "AD"] * 10), np.random.default_rng(0)
     for row in people.itertuples():
         water = {"name": list(WATER.classified), "water_percent": random.normal(80 + 6 * (row.group == "AD"), 1, 2)}
@@ -49,4 +49,4 @@ def test_a_new_quantity_reaches_the_cohort_norms_classifiers_and_both_reports(tm
     score_participant(replace(settings, reference=tmp_path / "out"), "0x00002")
     write_participant_report(settings.bids_dir, settings.output_dir, "0x00002")
     page = (tmp_path / "out/sub-0x00002.html").read_text(encoding="utf-8")
-    assert "Water content" in page and "2 of 2 water contents are flagged" in page
+    assert "Water content" in page and page.count("amygdala water</b>") == 2

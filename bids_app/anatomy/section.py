@@ -5,18 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_app.anatomy.outputs.stored import StoredAnatomy
+from bids_app.anatomy.outputs.stored import PREPROC, StoredAnatomy
+from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import Record, tool_name
 from bids_app.derivatives.regions import BUILT_IN
 from bids_app.figures import colours
-from bids_app.figures.backdrop import THREE_PLANES, Backdrop, Layout
+from bids_app.figures.backdrop import SKULL_FRAME_MM, THREE_PLANES, Backdrop, Layout
 from bids_app.figures.finished import Picture
 from bids_app.figures.slices import AXIAL, CORONAL, SAGITTAL, Cut, Montage
 from bids_app.figures.words import listed
 from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume
+from bids_app.imaging.volume import Grid, Volume
+from bids_app.io.images import read_volume
 from bids_app.templates.structures import LABELS, LOBES, STRUCTURES, both_sides, labels_of
 
+SKULL_PLANES: Layout = [{AXIAL: (-16, 28), CORONAL: (-36,), SAGITTAL: (-30, 3)}]
 TWO_ROWS: Layout = [{AXIAL: (-18, 4, 24, 48)}, {CORONAL: (8, -22, -58), SAGITTAL: (-27,)}]
 CLOSE_UPS, CLOSE_UP_MARGIN_MM = (3, 3), np.array([12.0, 0.0, 7.0])  # rows and columns
 HORN = both_sides("inferior_lateral_ventricle")
@@ -53,7 +56,19 @@ def backdrop(prefix: Path) -> Backdrop:
     anatomy = StoredAnatomy(prefix)
     warp = anatomy.template_to_scan
     field = warp.displacement and warp.displacement.with_data(np.ascontiguousarray(warp.displacement.data))
-    maps = (anatomy.brain, anatomy.icv_mask, anatomy.gm, anatomy.wm, anatomy.labels)
+    around = Grid.around(anatomy.icv_mask.grid.corners, 1.0, SKULL_FRAME_MM).corners
+
+    def with_skull(scan: Volume) -> Volume:
+        upright = scan.reoriented()
+        return upright.crop(upright.grid.box_around(around))
+
+    maps = (
+        read_volume(derivative(prefix, f"{PREPROC}.nii.gz"), part=with_skull),
+        anatomy.icv_mask,
+        anatomy.gm,
+        anatomy.wm,
+        anatomy.labels,
+    )
     return Backdrop(*maps, Transform(warp.matrix, field))
 
 
@@ -98,11 +113,11 @@ def _atlases(record: Record) -> list[str]:
 
 
 def intracranial_picture(head: Backdrop, width: int) -> Picture:
-    montage = head.montage(THREE_PLANES, width)
-    canvas = head.canvas(montage)
+    montage = head.montage(SKULL_PLANES, width, SKULL_FRAME_MM)
+    canvas = head.canvas_with_skull(montage)
     canvas.outline(head.icv_mask(montage), colours.YELLOW, 2 * head.smoothing_mm)
-    caption = "The line should follow the inside of the skull, and cut off no brain."
-    return Picture("Intracranial mask", caption, canvas.jpeg(), {"Intracranial cavity": colours.YELLOW})
+    caption = "The line should follow the inside of the skull, and cut off no brain. The face is blacked out."
+    return Picture("Intracranial mask", caption, canvas.jpeg(), {"Intracranial cavity": colours.YELLOW}, key=True)
 
 
 def segmentation_pictures(head: Backdrop, width: int) -> list[Picture]:
@@ -122,6 +137,7 @@ def segmentation_pictures(head: Backdrop, width: int) -> list[Picture]:
             "Grey matter lies between the two lines.",
             tissues.jpeg(),
             {"Edge of the brain": colours.ORANGE, "Edge of white matter": colours.BLUE},
+            key=True,
         ),
         Picture(
             "Structures",
@@ -157,7 +173,9 @@ def hippocampus_picture(head: Backdrop, width: int) -> Picture:
     for colour, members in outlined.values():
         canvas.outline(_among(labels, members), colour, head.smoothing_mm, bold=True)
     caption = "Coronal slices, from front to back. The hippocampus should hold neither dark fluid nor white matter."
-    return Picture("Hippocampi", caption, canvas.jpeg(), {name: colour for name, (colour, _) in outlined.items()})
+    return Picture(
+        "Hippocampi", caption, canvas.jpeg(), {name: colour for name, (colour, _) in outlined.items()}, key=True
+    )
 
 
 def template_picture(head: Backdrop, width: int) -> Picture:

@@ -13,7 +13,9 @@ from bids_app.templates.builtin import load_template
 
 Layout = Sequence[Mapping[int, Sequence[float]]]  # for each row, the template's coordinates in mm along each axis
 MID_BRAIN_MM = np.array([0.0, -18.0, 10.0])  # in the template
-FRAME_MM = 7.0
+FRAME_MM, SKULL_FRAME_MM = 7.0, 14.0
+# In the template, the face lies in front of the first and under the second, and the ears lie under the third.
+FACE_BEHIND_MM, FACE_BELOW_MM, EARS_BELOW_MM = -25.0, 0.0, -15.0
 THREE_PLANES: Layout = [{AXIAL: (-16, 20), CORONAL: (-20,), SAGITTAL: (-30, 3)}]
 
 
@@ -51,9 +53,11 @@ class Backdrop:
         upright = apply_matrix(self.from_upright.T, points)
         return upright.min(axis=0) - margin_mm, upright.max(axis=0) + margin_mm
 
-    def montage(self, layout: Layout, width: int) -> Montage:
+    def montage(self, layout: Layout, width: int, frame_mm: float = FRAME_MM) -> Montage:
         """Lay out whole slices of this head, `width` pixels wide."""
-        rows = [[self._cut(axis, at) for axis, positions in row.items() for at in positions] for row in layout]
+        rows = [
+            [self._cut(axis, at, frame_mm) for axis, positions in row.items() for at in positions] for row in layout
+        ]
         return Montage.of(rows, width).moved(self.from_upright)
 
     def icv_mask(self, montage: Montage) -> np.ndarray:
@@ -67,11 +71,17 @@ class Backdrop:
     def canvas(self, montage: Montage) -> Canvas:
         return Canvas(montage, montage.sample(self.t1w), self.icv_mask(montage))
 
+    def canvas_with_skull(self, montage: Montage) -> Canvas:
+        """Return a canvas that also shows the skull, except near the face and the ears."""
+        _, y, z = np.moveaxis(montage.moved(np.linalg.inv(self.from_template.matrix)).points, -1, 0)
+        away = z > np.where(y > FACE_BEHIND_MM, FACE_BELOW_MM, EARS_BELOW_MM)
+        return Canvas(montage, montage.sample(self.t1w), self.icv_mask(montage), away)
+
     @cached_property
     def _frame(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.box(self.icv.data, FRAME_MM, step_mm=3)
+        return self.box(self.icv.data, 0.0, step_mm=3)
 
-    def _cut(self, axis: int, position: float) -> Cut:
+    def _cut(self, axis: int, position: float, frame_mm: float) -> Cut:
         landmark = np.where(np.arange(3) == axis, position, MID_BRAIN_MM)
         upright = apply_matrix(self.from_upright.T, self.from_template(landmark[None]))[0]
-        return Cut(axis, float(upright[axis]), *self._frame)
+        return Cut(axis, float(upright[axis]), self._frame[0] - frame_mm, self._frame[1] + frame_mm)

@@ -32,3 +32,4 @@ class Picture:
     jpeg: bytes
     legend: Mapping[str, str] = field(default_factory=dict)  # name to colour
     bar: ColourBar | None = None
+    key: bool = False  # whether it is among the few that a printed report holds

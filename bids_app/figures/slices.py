@@ -16,6 +16,7 @@ SAGITTAL, CORONAL, AXIAL = 0, 1, 2  # the RAS axis that each cuts
 # The axes that run across and down the page. Both are drawn from high to low.
 PAGE_AXES = {SAGITTAL: (1, 2), CORONAL: (0, 2), AXIAL: (0, 1)}
 MARGIN_SIGMA_MM, MARGIN_LEVEL = 2.5, 12  # a blurred mask falls to this level, of 255, about 4 mm beyond its edge
+SKULL_SIGMA_MM = 8.0  # and with this blur, about 12 mm
 MARKS_PER_WIDTH = 70
 HEADROOM = 1.3  # over the brightest tissue, so that coloured lines stand out from it
 GUTTER_PIXELS, NOWHERE_MM = 2, 1e5
@@ -110,9 +111,14 @@ def _rim(mask: np.ndarray) -> np.ndarray:
 class Canvas:
     """A grey image to draw on. Only the intracranial mask and a thin margin ever show, so no face can."""
 
-    def __init__(self, montage: Montage, image: np.ndarray, icv_mask: np.ndarray) -> None:
+    def __init__(
+        self, montage: Montage, image: np.ndarray, icv_mask: np.ndarray, skull_within: np.ndarray | None = None
+    ) -> None:
+        """`skull_within` marks the pixels, well away from the face, where the margin is wide enough for the skull."""
         self._montage = montage
         self._shown = self._blurred(icv_mask, MARGIN_SIGMA_MM) > MARGIN_LEVEL
+        if skull_within is not None:
+            self._shown |= skull_within & (self._blurred(icv_mask, SKULL_SIGMA_MM) > MARGIN_LEVEL)
         inside = image[::3, ::3][icv_mask[::3, ::3]]
         white = HEADROOM * np.percentile(inside, 99) if inside.size else 0
         grey = np.clip(image * np.float32(255 / white if white > 0 else 0), 0, 255).astype(np.uint8)

@@ -106,5 +106,6 @@ def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str,
 
 def read_scan_scores(prefix: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
     """Read a scan's rows of scores, by measure, and their sidecar. Both are empty if it was not scored."""
-    rows = {row["name"]: row for row in read_rows(derivative(prefix, "zscores.tsv"), "name", numbers=("z", "centile"))}
+    table = read_rows(derivative(prefix, "zscores.tsv"), "name", numbers=("value", "z", "centile"))
+    rows = {row["name"]: row for row in table}
     return rows, read_json(derivative(prefix, "zscores.json")) if rows else {}

@@ -71,9 +71,8 @@ def flow_picture(head: Backdrop, flow: Volume, to_asl: np.ndarray, absolute: boo
     caption = (
         "Before partial volume correction. Flow should follow the cortex; fluid, and parts not measured, stay grey."
     )
-    return Picture(
-        "Blood flow", caption, canvas.jpeg(), bar=ColourBar(f"Flow ({units})", np.linspace(0, top, 5), colours.VIRIDIS)
-    )
+    bar = ColourBar(f"Flow ({units})", np.linspace(0, top, 5), colours.VIRIDIS)
+    return Picture("Blood flow", caption, canvas.jpeg(), bar=bar, key=True)
 
 
 def alignment_picture(head: Backdrop, reference: Volume, to_asl: np.ndarray, width: int) -> Picture:

@@ -39,6 +39,8 @@ def _environment() -> Environment:
             amount,
             signed,
             percent,
+            chance,
+            ordinal,
             p_value,
             centile,
             embedded,
@@ -79,6 +81,20 @@ def signed(value: float, decimals: int = 1) -> str:
 
 def percent(share: float) -> str:
     return f"{share:.0%}" if known(share) else MISSING
+
+
+def chance(probability: float) -> str:
+    """Format a probability in percent, never as a certainty."""
+    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def ordinal(value: float) -> str:
+    """Name a centile in words, as "the 3rd centile" or "under the 1st centile"."""
+    if not 1 <= value <= 99:
+        return "under the 1st centile" if value < 1 else "over the 99th centile"
+    whole = int(centile(value))
+    ending = "th" if whole // 10 == 1 else {1: "st", 2: "nd", 3: "rd"}.get(whole % 10, "th")
+    return f"{whole}{ending} centile"
 
 
 def p_value(p: float | None) -> str:

@@ -1,25 +1,33 @@
 """`sub-X.html`: one person's scans, from their outputs on disk."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from math import isnan
 from pathlib import Path
 
+from markupsafe import Markup
+
+from bids_app import __version__
 from bids_app.anatomy.section import backdrop
+from bids_app.classification.section.answer import main_predictions
 from bids_app.cohort.people.register import Register, find_people_tables
-from bids_app.cohort.people.table import PeopleTable
+from bids_app.cohort.people.table import PeopleTable, gather
 from bids_app.cohort.sources.own import key_of
+from bids_app.dataset.timeline import DATE_COLUMNS
 from bids_app.derivatives.records import find_records
 from bids_app.errors import MorphoflowError
 from bids_app.figures.backdrop import Backdrop
-from bids_app.figures.finished import Chart, Picture
+from bids_app.figures.finished import Picture
 from bids_app.io.files import exclusive, write_text
 from bids_app.modalities import T1W
-from bids_app.norms.cautions import FLAG_CENTILE
-from bids_app.norms.section.person import age_chart, score_picture
+from bids_app.norms.section.person import AgeChart, age_charts, score_picture
 from bids_app.quantities import QUANTITIES
 from bids_app.report.change import follow
+from bids_app.report.findings import Findings
 from bids_app.report.page import render
 from bids_app.report.scan_result import ScanResult, pairs, singles
 
@@ -30,12 +38,12 @@ NARROWING_POWER = 0.68  # narrower pictures hold more detail in each pixel, so b
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """The figures of one scan: those that check the result, and those of its scores."""
+    """The figures of one scan. `checks` is the HTML of the pictures of its result, and `regions` show its scores."""
 
     scan: ScanResult
-    checks: Sequence[Picture] = ()
+    checks: Markup = field(default_factory=Markup)
     regions: Sequence[Picture] = ()
-    curves: Chart | None = None
+    curves: Sequence[AgeChart] = ()
 
 
 def write_participant_report(bids_dir: Path, output_dir: Path, label: str, participants: Path | None = None) -> None:
@@ -50,16 +58,19 @@ def write_participant_report(bids_dir: Path, output_dir: Path, label: str, parti
             notes.append(f"Age, sex and the times of sessions are not shown. {error}")
         every = [readings for scan in scans for readings in scan.readings]
         series = [own for quantity in QUANTITIES.values() if (own := [r for r in every if r.quantity is quantity])]
+        latest = [next(r for r in own if r.scan.record.session == own[-1].scan.record.session) for own in series]
         page = render(
             "participant.html",
             title=f"sub-{label}",
             scans=scans,
             sex=sex,
             notes=notes,
-            latest=[next(r for r in own if r.scan.record.session == own[-1].scan.record.session) for own in series],
+            latest=latest,
+            findings=Findings.of(latest),
+            main_predictions=main_predictions,
+            has_group_page=(output_dir / "group.html").exists(),
             changes=[follow(own, own[0].quantity.followed_regions) for own in series if len(own) > 1],
-            sections=_sections(scans),
-            flagged_share=FLAG_CENTILE / 100,
+            sections=_sections(scans, path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""),
             pairs=pairs,
             singles=singles,
         )
@@ -70,32 +81,46 @@ def _in_time(scans: Sequence[ScanResult], people: Sequence[PeopleTable]) -> tupl
     """Return the scans in order of time, with their ages, and the person's sex."""
     keys = [key_of(scan.record) for scan in scans]
     register = Register(people, keys)
+    moments = gather(people, DATE_COLUMNS, lambda sheet, column: sheet.table.text(column))
+    days = {key: re.sub(r"T[0-9].*", "", moment) for key, moment in moments.items()}
     timed = [
-        (register.rank(key), replace(scan, age=age, years=register.months(key) / 12))
+        (register.rank(key), replace(scan, age=age, years=register.months(key) / 12, day=days.get(key, "")))
         for scan, key, age in zip(scans, keys, register.covariate("age", keys), strict=True)
     ]
     sex = next(filter(None, register.covariate("sex", keys).tolist()), "")
     return [scan for _, scan in sorted(timed, key=lambda pair: pair[0])], sex
 
 
-def _sections(scans: Sequence[ScanResult]) -> list[Section]:
+def _sections(scans: Sequence[ScanResult], earlier_page: str) -> list[Section]:
     drawn = [scan for scan in scans if scan.has_images]
-    count = sum(s.modality.section.picture_count(s.record) + sum(bool(r.flags) for r in s.readings) for s in drawn)
+    count = sum(scan.modality.section.picture_count(scan.record) + 1 for scan in drawn)  # with one of scores
     width = round(FULL_WIDTH * min(FULL_WIDTH_PICTURES / max(count, 1), 1) ** NARROWING_POWER)
     t1ws = {scan.record.stem: scan.record.prefix for scan in drawn if scan.modality is T1W}
     head = lru_cache(maxsize=1)(lambda stem: backdrop(t1ws[stem]) if stem else Backdrop.of_template())
     sections = []
     for scan in scans:
         stem = scan.record.stem if scan.modality is T1W else scan.record.qc.get(T1W.suffix)
-        sections.append(_section(scan, head(stem), width) if scan in drawn and stem in (None, *t1ws) else Section(scan))
+        if scan in drawn and stem in (None, *t1ws):
+            checks = _checks(scan, partial(head, stem), width, earlier_page)
+            sections.append(Section(scan, checks, _score_pictures(scan, width), age_charts(*scan.scores) * scan.usable))
+        else:
+            sections.append(Section(scan))
     return sections
 
 
-def _section(scan: ScanResult, head: Backdrop, width: int) -> Section:
-    regions = [
-        score_picture(head, z, readings.quantity.kind, width)
-        for readings in scan.readings
-        if (z := {region: value.z for region, value in readings.values.items() if not isnan(value.z)})
-    ]
-    curves = age_chart(*scan.scores) if any(readings.flags for readings in scan.readings) else None
-    return Section(scan, scan.modality.section.pictures(scan.record, head, width), regions, curves)
+def _checks(scan: ScanResult, head: Callable[[], Backdrop], width: int, earlier_page: str) -> Markup:
+    """Draw the pictures of a result, or take them from the earlier page if only the scores have changed since."""
+    made_from = json.dumps([__version__, width, scan.anchor, scan.record.qc]).encode()
+    mark = f"<!-- pictures {hashlib.sha256(made_from).hexdigest()} -->"
+    if len(parts := earlier_page.split(mark)) == 3:
+        return Markup(mark + parts[1] + mark)
+    return Markup(
+        mark + render("pictures.html", pictures=scan.modality.section.pictures(scan.record, head(), width)) + mark
+    )
+
+
+def _score_pictures(scan: ScanResult, width: int) -> list[Picture]:
+    scores = (
+        (one, {region: value.z for region, value in one.values.items() if not isnan(value.z)}) for one in scan.readings
+    )
+    return [picture for one, z in scores if (picture := score_picture(z, one.quantity.kind, width))]

@@ -7,8 +7,9 @@ from math import isnan, nan
 from typing import Any
 
 from bids_app.classification.outputs.tables import read_scan_predictions
+from bids_app.cohort.derived import OCCUPANCY
 from bids_app.derivatives.records import Record
-from bids_app.derivatives.regions import BUILT_IN, read_values, segmentations
+from bids_app.derivatives.regions import read_values, segmentations
 from bids_app.modalities import Modality, modality_of
 from bids_app.norms.outputs import read_scan_scores
 from bids_app.quantities import Column, Quantity, quantities_of
@@ -51,6 +52,7 @@ class ScanResult:
     outdated: str | None = None
     age: float = nan
     years: float = nan  # since the person's first session
+    day: str = ""  # as the table of sessions writes it
 
     @property
     def modality(self) -> Modality:
@@ -67,6 +69,11 @@ class ScanResult:
     @property
     def title(self) -> str:
         return f"{self.modality.title} {self.label}".strip()
+
+    @property
+    def anchor(self) -> str:
+        """The id of its section, by which the group report links to it."""
+        return f"{self.record.stem}_{self.record.suffix}"
 
     @property
     def status(self) -> str:
@@ -131,24 +138,30 @@ class Readings:
 
     @cached_property
     def scores(self) -> list[dict[str, Any]]:
-        """The rows of its measures in the scan's table of scores, those of further atlases included."""
-        prefix, quantity = self.scan.record.prefix, self.quantity
-        names = {
-            (f"{atlas}_" if atlas != BUILT_IN else "") + region + column.ending
-            for atlas in (segmentations(self.scan.record, quantity) if self.scan.scores[0] else ())
-            for region in read_values(prefix, quantity, atlas)[quantity.columns[0].name]
-            for column in quantity.columns
-        }
-        return [row for name, row in self.scan.scores[0].items() if name in names]
+        """The rows of its measures in the scan's table of scores, with those of further atlases and derived ones."""
+        others = [one for one in quantities_of(self.quantity.suffix) if one is not self.quantity]
+        endings = tuple(column.ending for column in self.quantity.columns)
+        theirs = tuple(column.ending for one in others for column in one.columns if column.ending)
+        return [
+            row for name, row in self.scan.scores[0].items() if name.endswith(endings) and not name.endswith(theirs)
+        ]
+
+    @property
+    def main_measures(self) -> set[str]:
+        """The names of the measures on the first screen."""
+        sided = [f"{side}_{region}" for region in self.quantity.main_regions for side in SIDES]
+        regions = (*sided, *self.quantity.main_regions, *self.quantity.total_regions)
+        derived = (OCCUPANCY.name, *(f"{region}_asymmetry" for region in self.quantity.main_regions))
+        return {region + self.column.ending for region in (*regions, *derived)}
+
+    def score(self, measure: str) -> Value:
+        """Return a measure that only the table of scores holds, such as an asymmetry."""
+        return self._value(measure, self.scan.scores[0].get(measure, {}).get("value", nan))
 
     @property
     def flags(self) -> list[bool]:
         """Whether each measure that has a score is flagged."""
         return [row["flag"] != "normal" for row in self.scores if row["flag"]]
-
-    @property
-    def caution(self) -> str:
-        return self.scores[0]["caution"] if self.scores else ""
 
     def _value(self, measure: str, amount: float) -> Value:
         row = self.scan.scores[0].get(measure)

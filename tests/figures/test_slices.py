@@ -67,18 +67,28 @@ def test_nothing_beyond_a_thin_margin_is_drawn():
         image = np.where(RADIUS > 80, outside, 1 + (POINTS[..., 0] > 0))
         head, asl = ball(image), Volume(image.astype(np.float32), AFFINE)
         every = [
-            section.intracranial_picture(head, 400),
             *section.segmentation_pictures(head, 400),
             section.hippocampus_picture(head, 400),
             section.template_picture(head, 400),
             section.atlas_picture(head, head.labels, "own", 400),
             flow_picture(head, asl, np.eye(4), True, 400),
             alignment_picture(head, asl, np.eye(4), 400),
-            score_picture(head, {"left_hippocampus": -2.0}, "volume", 400),
         ]
         return [picture.jpeg for picture in every]
 
     assert drawn(0) == drawn(2)
+
+
+def test_the_intracranial_picture_shows_the_skull_and_no_face():
+    def drawn(bright):
+        return section.intracranial_picture(ball(np.where(RADIUS < 70, 1, 2 * bright)), 600).jpeg
+
+    _, y, z = np.moveaxis(POINTS, -1, 0)
+    nothing = drawn(RADIUS < 0)
+    assert drawn((RADIUS > 76) & (RADIUS < 80) & (z > 20)) != nothing  # the vault
+    assert drawn((RADIUS > 80) & (y > -20) & (z < -5)) == nothing  # the eyes, nose and mouth
+    assert drawn((RADIUS > 80) & (z < -20)) == nothing  # the ears
+    assert drawn(RADIUS > 90) == nothing
 
 
 def test_flow_has_the_colour_of_its_bar_and_its_side():
@@ -92,7 +102,6 @@ def test_flow_has_the_colour_of_its_bar_and_its_side():
 
 
 def test_a_low_score_is_blue_on_its_own_side():
-    head = ball(0 * RADIUS)
-    image = pixels(score_picture(head, {"left_hippocampus": -2.0, "right_hippocampus": 2.0}, "", 1000).jpeg)
-    blueness = (image[..., 2] - image[..., 0])[:, 200:400]  # the second slice cuts both
-    assert np.nonzero(blueness > 80)[1].min() > 100 > np.nonzero(blueness < -80)[1].max()
+    image = pixels(score_picture({"left_hippocampus": -2.0, "right_hippocampus": 2.0}, "", 1000).jpeg)
+    blueness = (image[..., 2] - image[..., 0])[:, :180]  # the first slice cuts both; the patient's left is on the right
+    assert np.nonzero(blueness > 80)[1].min() > 90 > np.nonzero(blueness < -80)[1].max()

@@ -1,5 +1,6 @@
 """`sub-X.html`, in a browser."""
 
+import re
 import shutil
 import threading
 from dataclasses import replace
@@ -26,7 +27,7 @@ ANATOMY = ["Hippocampi", "Intracranial mask", "Tissues", "Structures", "Fit to t
 
 def cells(page, name):
     """The first row of the summary with this heading."""
-    row = page.locator("#summary tr", has=page.get_by_text(name, exact=True)).first
+    row = page.locator("#summary tr", has=page.get_by_text(re.compile(f"^{name}( [↓↑↕])?$"))).first
     return [text.replace("\N{MINUS SIGN}", "-") for text in row.locator("td").all_inner_texts()]
 
 
@@ -84,12 +85,15 @@ def test_with_a_reference_it_shows_centiles_curves_and_probabilities(study, tmp_
     page, scores = open_report(tmp_path / "out/sub-002.html"), table(tmp_path, "anat/*_zscores.tsv")
     assert cells(page, "Hippocampus")[1] == "▼ <1"
     assert float(cells(page, "Hippocampus")[3]) == pytest.approx(scores.centile.right_hippocampus, abs=1)
-    chance, scored = page.locator(".chance").first.inner_text(), scores.z.notna().sum()
-    assert f"{scores.flag.isin(['low', 'high']).sum()} of {scored} volumes" in chance
+    both = pd.concat([scores, table(tmp_path, "perf/*_zscores.tsv")])
+    chance, scored, flagged = page.inner_text(".chance"), both.z.notna().sum(), both.flag.isin(["low", "high"]).sum()
+    assert f"{flagged} of {scored} measures" in chance
     assert f"about {scored / 10:.0f} by chance" in chance
-    assert titles(page).count("Against age") == 2
+    assert page.locator("figure.ages").count() == 2
     assert {"Regional volume against the norms", "Regional flow against the norms"} <= set(titles(page))
-    assert all(text in page.inner_text("body") for text in ("Probability of AD", "Cross-validated", "research only"))
+    answer = page.locator(".answer").all_inner_texts()
+    assert len(answer) == 1 and "more like AD" in answer[0] and "was wrong for" in answer[0]
+    assert "Left hippocampus" in page.inner_text(".flags") and "research only" in page.inner_text("header")
     assert (tmp_path / "out/sub-002.html").stat().st_size < 3 * MB
 
 
@@ -108,7 +112,7 @@ def test_a_failed_scan_shows_its_pictures_but_no_number(study, open_report):
     page = open_report(study.output_dir / "sub-002.html")
     assert "It fits <badly>." in page.inner_text(".verdicts")
     assert titles(page)[:5] == ANATOMY
-    assert page.locator("#scan-1 td").count() == 0 and "Hippocampus" not in page.inner_text("#summary")
+    assert page.locator("#sub-002_T1w td").count() == 0 and "Hippocampus" not in page.inner_text("#summary")
 
 
 def test_results_of_a_replaced_scan_are_withheld(study, open_report):
@@ -125,7 +129,7 @@ def test_jobs_for_two_sessions_end_with_one_complete_report(tmp_path, monkeypatc
     """The first job has read its session and is slow to draw it, while the second starts and could finish."""
     settings, drawing, second_done = Settings(tmp_path / "bids", tmp_path / "out"), threading.Event(), threading.Event()
 
-    def slow_sections(scans):
+    def slow_sections(scans, earlier_page):
         if len(scans) == 1:
             drawing.set()
             second_done.wait(1)

@@ -40,28 +40,11 @@ class SingleMeasure:
 
 
 @charts.styled()
-def person_against_age(panels: Sequence[AgePanel], age: float) -> Chart:
-    figure, all_axes = _centile_panels(panels, height_inches=2.1)
-    for axes, panel in zip(all_axes, panels, strict=True):
-        charts.scatter(
-            axes,
-            np.array([age]),
-            panel.values.reshape(1),
-            "This scan",
-            markersize=9,
-            zorder=4,
-            **charts.series_style(0),
-        )
-    charts.legend_below(figure, all_axes)
-    return charts.finish(figure, ["age"], "Against age", ADJUSTED)
-
-
-@charts.styled()
 def cohort_against_age(
     source: str, panels: Sequence[AgePanel], ages: np.ndarray, groups: Mapping[str, np.ndarray], control: str | None
 ) -> Chart:
     """Draw each group on the centile curves. `groups` selects the rows of `ages` and of each panel's values."""
-    figure, all_axes = _centile_panels(panels, height_inches=2.6)
+    figure, all_axes = _centile_panels(panels)
     styles = {group: charts.series_style(index) for index, group in enumerate(g for g in groups if g != control)}
     for axes, panel in zip(all_axes, panels, strict=True):
         for group in sorted(groups, key=lambda group: group != control):  # patients on top
@@ -88,8 +71,8 @@ def single_measure_rocs(source: str, group: str, control: str, measures: Sequenc
     return charts.finish(figure, ["roc-single", source, group], heading, "ROC curves of z-scores.")
 
 
-def _centile_panels(panels: Sequence[AgePanel], height_inches: float) -> tuple[Figure, list[Axes]]:
-    figure, all_axes = charts.panels(len(panels), height_inches=height_inches)
+def _centile_panels(panels: Sequence[AgePanel]) -> tuple[Figure, list[Axes]]:
+    figure, all_axes = charts.panels(len(panels), height_inches=2.6)
     for axes, panel in zip(all_axes, panels, strict=True):
         low, median, high = panel.bands
         axes.fill_between(panel.ages, low, high, color=colours.SKY, alpha=0.22, lw=0, label="10th to 90th centile")

@@ -18,9 +18,10 @@ for (const button of document.querySelectorAll("table.sortable th button")) {
   });
 }
 
-// Paper cannot be unfolded, so what is meant for it is opened first.
-addEventListener("beforeprint", () => {
-  const folded = document.querySelectorAll("details.printed:not([open])");
-  for (const details of folded) details.open = true;
-  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
-});
+// A click shows a picture at twice the page's width or more, and another click or Escape puts it back.
+const shrink = () => document.querySelector("figure.enlarged")?.classList.remove("enlarged");
+for (const image of document.querySelectorAll("figure > img")) {
+  image.addEventListener("click", () => image.parentElement.classList.toggle("enlarged"));
+}
+addEventListener("keydown", (event) => event.key === "Escape" && shrink());
+addEventListener("beforeprint", shrink);
