@@ -18,8 +18,8 @@ class Findings:
     """
 
     norms: list[str]
-    main: list[Mapping[str, Any]]
-    others: list[Mapping[str, Any]]
+    main: Sequence[Mapping[str, Any]]
+    others: Sequence[Mapping[str, Any]]
     flagged: int
     scored: int
     cautions: list[str]
