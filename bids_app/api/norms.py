@@ -11,14 +11,14 @@ import pandas as pd
 from bids_app.api import checks
 from bids_app.api.tables import SOURCE, TableLike, as_frame, cohort_options, table_cohort
 from bids_app.choices import ModelName
-from bids_app.cohort.cohort import Cohort, Exclusion
+from bids_app.cohort.cohort import Cohort, ColumnReading, Exclusion
 from bids_app.norms.cautions import in_words
 from bids_app.norms.detection import Detection
 from bids_app.norms.run.reference import Reference
 from bids_app.norms.run.step import score_cohort, with_findings
 from bids_app.norms.scored import SourceNorms
 from bids_app.norms.store import write_norms
-from bids_app.quantities import OTHER, Direction
+from bids_app.quantities import Direction
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,11 @@ class TableNorms:
         return as_frame(self.cohort.excluded, Exclusion)
 
     @property
+    def columns(self) -> pd.DataFrame:
+        """How each column of the table was read, as in `group/columns.tsv`."""
+        return as_frame(self.cohort.columns, ColumnReading)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Findings about the table and its norms, which the command would log as warnings."""
         return self.cohort.notes
@@ -98,9 +103,6 @@ class TableNorms:
         TableNorms
             Their scores, with the norms as adapted.
         """
-        if isinstance(table, pd.DataFrame):  # it has no sidecar to say what was declared for the fit
-            declared = [one for one in self.norms.model.measures if one.kind == OTHER and one.units]
-            units = {**{one.name: one.units for one in declared if one.name in table.columns}, **(units or {})}
         reference = Reference(Path("(in memory)"), {SOURCE: self.norms.model})
         options = reference.cohort_options(cohort_options(control=control), adapt_site)
         return _scored(table_cohort(table, None, options, units), reference, adapt=adapt_site)
@@ -125,6 +127,7 @@ def fit_table(
     control: str | None = None,
     covariates: Sequence[str] = (),
     model: ModelName = "auto",
+    measure_columns: str | Sequence[str] = (),
     units: Mapping[str, str] | None = None,
     abnormal: Mapping[str, Direction] | None = None,
 ) -> TableNorms:
@@ -143,8 +146,11 @@ def fit_table(
         The columns to allow for. By default age; and sex, site and field strength where they vary.
     model : {"auto", "linear", "lognormal", "spline"}, default "auto"
         The form of the norms, as `--norm-model`.
+    measure_columns : str or list of str, optional
+        Exactly the columns that are measures, as names or glob patterns. By default, those whose names say so, and
+        those in `units` or `abnormal`.
     units : dict, optional
-        The units of columns, such as ``{"entorhinal_thickness": "mm"}``. Only volumes are divided by head size.
+        The units of columns, such as ``{"depth": "mm"}``. Only volumes are divided by head size.
     abnormal : dict, optional
         The side of a column that is flagged: "low", "high" or "both". By default, high for fluid and low for the rest.
 
@@ -165,7 +171,7 @@ def fit_table(
     True
     """
     checks.one_of("model", model, get_args(ModelName))
-    options = cohort_options(group_column, control, covariates)
+    options = cohort_options(group_column, control, covariates, measure_columns=measure_columns)
     return _scored(table_cohort(table, participants, options, units, abnormal), None, model)
 
 

@@ -47,10 +47,11 @@ def table_cohort(
     abnormal: Mapping[str, str] | None = None,
 ) -> Cohort:
     """Assemble a cohort as the command does from `--measures` and `--participants`."""
-    measures = _people(table, "table", full_rows=True)
+    measures = _people(table, "table", of_scans=True)
     measures = _declaring(_declaring(measures, "Units", units), "Abnormal", abnormal, get_args(Direction))
-    people = [] if participants is None else [_people(participants, "participants", full_rows=False)]
-    cohort = assemble(people, {SOURCE: read_measures(measures, options.people_columns)}, options)
+    people = [] if participants is None else [_people(participants, "participants", of_scans=False)]
+    choice = replace(options.columns, declared=tuple(units or ()))
+    cohort = assemble(people, {SOURCE: read_measures(measures, choice)}, options)
     require_usable(cohort)
     return cohort
 
@@ -60,9 +61,9 @@ def as_frame(rows: Iterable[object], kind: type) -> pd.DataFrame:
     return pd.DataFrame(map(vars, rows), columns=[column.name for column in fields(kind)])
 
 
-def _people(table: TableLike, name: str, full_rows: bool) -> PeopleTable:
+def _people(table: TableLike, name: str, of_scans: bool) -> PeopleTable:
     if isinstance(table, Path | str):
-        return read_people(Path(table), full_rows=full_rows)
+        return read_people(Path(table), of_scans=of_scans)
     if not isinstance(table, pd.DataFrame):
         raise UsageError(f"{name} must be a DataFrame or the path of a table, not {type(table).__name__}.")
     named = [level for level in table.index.names if level is not None and level not in table.columns]
@@ -74,7 +75,7 @@ def _people(table: TableLike, name: str, full_rows: bool) -> PeopleTable:
         )
     cells[frame.isna().to_numpy(bool)] = ""
     columns = tuple(clean_text(str(column)) for column in frame.columns)
-    return people_table(Table(name, columns, cells, np.arange(len(frame)), line_word="row"), {})
+    return people_table(Table(name, columns, cells, np.arange(len(frame)), line_word="row"), {}, of_scans)
 
 
 def _declaring(

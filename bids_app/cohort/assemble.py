@@ -8,18 +8,20 @@ import numpy as np
 from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import OWN, Cohort, Exclusion, Observation
 from bids_app.cohort.derived import with_occupancy
+from bids_app.cohort.people.columns import NAMES
 from bids_app.cohort.people.diagnoses import BASELINE_COLUMNS, COLUMNS, EVERYONE, NO_COLUMN, Diagnoses, read_diagnoses
 from bids_app.cohort.people.identifiers import Key, common_spelling
 from bids_app.cohort.people.register import CATEGORIES, Register, standard_name
 from bids_app.cohort.people.rejections import Rejections
 from bids_app.cohort.people.table import PeopleTable
 from bids_app.cohort.plausibility import MAX_AGE_YEARS, wild_covariate
+from bids_app.cohort.sources.external import ColumnChoice
 from bids_app.cohort.sources.joining import fill_sessions, find_duplicates, join
 from bids_app.cohort.sources.source import Source, drop_impossible, leave_out, selected_rows
 from bids_app.errors import DataError, UsageError
 from bids_app.io.sheets import column_key
 from bids_app.modalities import MODALITIES, T1W
-from bids_app.quantities import quantities_of
+from bids_app.quantities import Measure, quantities_of
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,14 @@ class CohortOptions:
     needs_diagnoses: bool = True
     has_reference: bool = False  # if so, nothing is fitted, and nobody is assumed healthy
     adapt_site: bool = False
+    saved_measures: tuple[Measure, ...] = ()  # those of the reference's table
     skull_stripped: bool | None = None  # the kind of scan to keep, if there are both
 
     @property
-    def people_columns(self) -> list[str]:
-        """The columns that the options name as describing people, and that are therefore no measures."""
-        return [*self.covariates, *self.test, *filter(None, [self.group_column])]
+    def columns(self) -> ColumnChoice:
+        """What the options say of the columns of `--measures`."""
+        people = [*self.covariates, *self.test, *filter(None, [self.group_column])]
+        return ColumnChoice(people, self.measure_columns, self.saved_measures)
 
 
 def assemble(
@@ -58,15 +62,18 @@ def assemble(
     sessions = {spelling.get(f"ses-{label}", f"ses-{label}") for label in options.session_label}
     sources = {name: source.respelt(spelling) for name, source in sources.items()}
     sources = fill_sessions(sources, (key for table in people for key in table.keys))
+    sessions_had = [key for source in sources.values() for key in source.mentioned]
     for name in set(sources) - {OWN}:
         source = selected_rows(sources[name], selected, sessions)
         sources[name] = leave_out(source, lambda scan: rejections.reason(scan.key, "anat"))
 
     beside = [_descriptions(source.people, people, options) for source in sources.values() if source.people]
-    listing = [*people, *(table for table in beside if table.find("age"))]
+    listing = [one for one in people if one.lists_everyone] + [
+        one for one in (*people, *beside) if one.find(*NAMES["age"])
+    ]
     listed = {p for table in listing for p, _ in table.keys} if any(one.lists_everyone for one in people) else None
     people = [*beside, *people]
-    register = Register(people, (scan.key for source in sources.values() for scan in source.scans))
+    register = Register(people, sessions_had)
     sources = {name: _screen(source, listed, register) for name, source in sources.items()}
     scans, tables = join({name: source for name, source in sources.items() if source.scans}, register)
     cohort = Cohort(
@@ -77,6 +84,7 @@ def assemble(
         sources={name: table if sources[name].people else with_occupancy(table) for name, table in tables.items()},
         excluded=tuple(_exclusions(sources, people, selected, listed)),
         notes=tuple(note for source in sources.values() for note in source.notes),
+        columns=tuple(column for source in sources.values() for column in source.columns),
         conflicts=tuple(conflict for source in sources.values() for conflict in source.conflicts),
     )
     cohort = _with_covariates(
@@ -170,6 +178,7 @@ def _with_covariates(cohort: Cohort, register: Register, asked: Sequence[str], f
             for row in np.flatnonzero(~possible).tolist()
         ]
         covariates["age"] = np.where(possible, ages, np.nan)
+        cohort = cohort.cautioning({Caution(Concern.UNTIMED, "age"): register.untimed(keys)})
     return replace(cohort, covariates=covariates, constants=constants, categories=categories).adding(notes, excluded)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from bids_app.cohort.cautions import Caution, Concern
-from bids_app.quantities import Measure
+from bids_app.quantities import OTHER, Measure
 from bids_app.templates.structures import SIDES
 
 OWN = "morphoflow"  # the name of the source that holds our own results
+ML_PER_UNIT = {"mm^3": 1e-3, "mL": 1.0, "L": 1e3}
 
 Acquisition = Mapping[str, Any]  # the stated fields of a protocol, by their BIDS names
 
@@ -23,6 +24,7 @@ class MeasureTable:
     `values` is (rows, measures), NaN where not measured or left out. `head_size` names the measure that is the
     intracranial volume, if there is one. `provenance` is what must match for two cohorts' values to be comparable
     (tool, version, settings). `protocols` gives each row's protocol, for each kind of measure that needs one.
+    `structures` names the column that is each of our structures, in a table whose names are another tool's.
     """
 
     measures: tuple[Measure, ...]
@@ -30,6 +32,7 @@ class MeasureTable:
     head_size: str | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
     protocols: Mapping[str, np.ndarray] = field(default_factory=dict)
+    structures: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -44,8 +47,10 @@ class MeasureTable:
 
     def region(self, name: str) -> np.ndarray | None:
         """Return the volumes (rows,) of one of our structures, whatever the table calls it, or None if it has none."""
-        if name in self.names:
-            return self.column(name)
+        own = name if name in self.names and self.measure(name).kind != OTHER else self.structures.get(name)
+        if own:  # in the units of the head size, so that any two can be added
+            ml, head_ml = (ML_PER_UNIT.get(self.measure(one).units, 1.0) for one in (own, self.head_size or own))
+            return self.column(own) * (ml / head_ml)
         parts = [self.region(f"{side}_{name}") for side in SIDES] if not name.startswith(SIDES) else [None]
         return None if any(part is None for part in parts) else np.sum(np.array(parts), axis=0)
 
@@ -122,6 +127,17 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class ColumnReading:
+    """How one column of `--measures` was read. The last three fields are those of a measure."""
+
+    column: str
+    read_as: str
+    units: str = ""
+    abnormal: str = ""
+    structure: str = ""
+
+
+@dataclass(frozen=True)
 class Cohort:
     """The scans that can be used, sorted by person and then by time. Every array has one entry for each scan.
 
@@ -154,6 +170,7 @@ class Cohort:
     tests_groups: bool = True
     cautioned: Mapping[Caution, np.ndarray] = field(default_factory=dict)
     simulated: bool = False
+    columns: tuple[ColumnReading, ...] = ()
 
     def __len__(self) -> int:
         return len(self.scans)

@@ -1,14 +1,15 @@
 """The tables of the cohort and its norms under `group/`, each with a JSON sidecar."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bids_app.cohort.cohort import Cohort
+from bids_app.cohort.cohort import Cohort, ColumnReading
 from bids_app.io.tables import write_described
 
-COHORT_TABLES = ("measures", "excluded", "notes")
+COHORT_TABLES = ("measures", "excluded", "notes", "columns")
 MEASURE_DIGITS = 10
 
 
@@ -53,7 +54,10 @@ def write_measures(folder: Path, cohort: Cohort) -> None:
 
 
 def write_findings(folder: Path, cohort: Cohort) -> None:
-    """Write `excluded.tsv` and `notes.tsv`."""
+    """Write `excluded.tsv`, `notes.tsv` and, for a table of `--measures`, `columns.tsv`."""
+    if cohort.columns:
+        read = {one.name: [getattr(column, one.name) for column in cohort.columns] for one in fields(ColumnReading)}
+        write_described(folder / "columns.tsv", read, {"Description": "How each column of --measures was read."})
     excluded = sorted(cohort.excluded, key=lambda item: item.key)
     columns = {
         "participant_id": [item.participant for item in excluded],

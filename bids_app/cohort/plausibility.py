@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bids_app.cohort.cohort import MeasureTable
+from bids_app.cohort.cohort import ML_PER_UNIT, MeasureTable
 
-ML_PER_UNIT = {"mm^3": 1e-3, "mL": 1.0, "L": 1e3}
 MAX_AGE_YEARS = 120
 HEAD_SIZE_ML = (800, 2600)  # over four SDs from the adult mean, either way
 INFANT_YEARS, MIN_INFANT_HEAD_ML = 3, 200
@@ -94,7 +93,7 @@ def duplicates(table: MeasureTable) -> list[tuple[int, int]]:
 def _impossible_heads(table: MeasureTable, ages: np.ndarray) -> Iterator[Impossible]:
     if table.head_size is None:
         return
-    ml = table.column(table.head_size) * ML_PER_UNIT[table.measure(table.head_size).units]
+    ml = table.column(table.head_size) * _ml(table, table.head_size)
     ratio = brain_to_head(table)
     for row in np.flatnonzero(ratio > MAX_BRAIN_TO_HEAD).tolist():
         yield Impossible(row, None, f"impossible head size: {ml[row]:.0f} mL for a brain of {ml[row] * ratio[row]:.0f}")
@@ -106,16 +105,21 @@ def _impossible_heads(table: MeasureTable, ages: np.ndarray) -> Iterator[Impossi
 
 
 def _impossible_cells(table: MeasureTable) -> Iterator[Impossible]:
-    head = np.nan if table.icv is None else _median(table.icv)
+    head = np.nan if table.icv is None else _median(table.icv) * _ml(table, table.head_size)
     for column, (measure, values) in enumerate(zip(table.measures, table.values.T, strict=True)):
         wrong = np.isinf(values)
         if measure.kind == "volume":
-            share = _median(values) / head
+            ml = values * _ml(table, measure.name)
+            share = _median(ml) / head
             wrong |= values < 0
             wrong |= (values == 0) & (measure.abnormal == "low" and share > MIN_SOLID_SHARE)
-            wrong |= (values > MAX_VOLUME_TO_HEAD * head) & (share < MAX_VOLUME_TO_HEAD)
+            wrong |= (ml > MAX_VOLUME_TO_HEAD * head) & (share < MAX_VOLUME_TO_HEAD)
         for row in np.flatnonzero(wrong).tolist():
             yield Impossible(row, column, f"impossible value: {measure.name} is {values[row]:g}; the others are used")
+
+
+def _ml(table: MeasureTable, name: str | None) -> float:
+    return ML_PER_UNIT.get(table.measure(name).units, np.nan) if name else np.nan
 
 
 def _median(values: np.ndarray) -> float:

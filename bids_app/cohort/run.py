@@ -9,7 +9,8 @@ from pathlib import Path
 from bids_app.cohort.assemble import CohortOptions, assemble, id_spelling
 from bids_app.cohort.cohort import OWN, Cohort
 from bids_app.cohort.outputs import write_findings
-from bids_app.cohort.people.register import find_people_tables
+from bids_app.cohort.people.files import read_phenotypes
+from bids_app.cohort.people.register import find_people_tables, standard_name
 from bids_app.cohort.people.rejections import Rejections, read_rejections
 from bids_app.cohort.people.table import read_people
 from bids_app.cohort.sources.external import read_measures
@@ -48,12 +49,18 @@ def read_cohort(files: CohortFiles, options: CohortOptions) -> Cohort:
     records = [record for record in records if not sessions or record.session in sessions]
     sources = {"freesurfer": read_freesurfer(files.freesurfer_dir)} if files.freesurfer_dir else {}
     if files.measures:
-        sources["measures"] = read_measures(read_people(files.measures, full_rows=True), options.people_columns)
+        sources["measures"] = read_measures(read_people(files.measures, of_scans=True), options.columns)
     if not records and not sources:
         raise MissingInputError(
             f"{files.output_dir} holds no result for these people. Run the participant level first, "
             "or give --measures or --freesurfer-dir."
         )
+    described = [*people, *(source.people for source in sources.values() if source.people)]
+    wanted = list(map(standard_name, (*(options.covariates or ("age", "sex", "site")), *options.test)))
+    phenotypes, notes = read_phenotypes(
+        files.bids_dir, described, wanted, options.group_column, options.needs_diagnoses
+    )
+    people = [*phenotypes, *people]
     if rejected := read_rejections(files.exclude) if files.exclude else []:
         spelling = id_spelling(people, sources, options, Rejections(rejected).keys, list(map(key_of, records)))
         rejected = [rejection.respelt(spelling) for rejection in rejected]
@@ -61,7 +68,7 @@ def read_cohort(files: CohortFiles, options: CohortOptions) -> Cohort:
     if records:
         own = read_results(records, find_scans(files), files.bids_dir, rejections, options.skull_stripped)
         sources = {OWN: own} | sources
-    cohort = assemble(people, sources, options, rejections)
+    cohort = assemble(people, sources, options, rejections).adding(notes)
     if not labels and not sessions:
         _check_rejections(files.exclude, rejections, cohort, has_flow=OWN in sources)
     return replace(cohort, simulated=_is_simulated(files.bids_dir, cohort))
@@ -88,8 +95,15 @@ def _check_rejections(path: Path | None, rejections: Rejections, cohort: Cohort,
 
 
 def report_findings(cohort: Cohort, folder: Path) -> None:
-    """Write who was left out and the notes, and log the first of them."""
+    """Write how the columns were read, who was left out and the notes, and log the first of them."""
     write_findings(folder, cohort)
+    read_as: dict[str, list[str]] = {}
+    for one in cohort.columns:
+        how = [one.read_as, one.units and f"in {one.units}", one.abnormal and f"abnormal: {one.abnormal}"]
+        read_as.setdefault(", ".join(filter(None, how)), []).append(one.column)
+    for words, names in read_as.items():
+        listed = textwrap.shorten(", ".join(names), LOG_WIDTH, placeholder=" ... (see group/columns.tsv)")
+        log.info("Columns read as %s: %s", f"[{words}]", listed)
     for note in cohort.notes[:LOGGED_NOTES]:
         log.warning("%s", textwrap.shorten(note, LOG_WIDTH, placeholder=" ... (see group/notes.tsv)"))
     if cohort.excluded:

@@ -12,61 +12,101 @@ from bids_app.errors import DataError
 from bids_app.io.numbers import natural_order
 from bids_app.io.tables import Table, read_table
 
-DATE_COLUMNS = ("acq_time", "examination_date", "exam_date", "scan_date", "date")
-DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y")
+DATE_COLUMNS = (
+    *("acq_time", "scan_date", "mri_date", "acq_date", "acquisition_date", "examination_date", "exam_date"),
+    *("study_date", "session_date", "visit_date", "date"),
+)
+DAY_FIRST, MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y"), ("%m/%d/%Y", "%m-%d-%Y")
+DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 UNCLEAR_DATE = inf
 DAYS_PER_MONTH = 365.25 / 12
 FIRST_VISITS = ("sc", "screen", "screening", "bl", "base", "baseline", "pre", "initial", "test")
+MONTHS_PER = {"d": 1 / DAYS_PER_MONTH, "w": 7 / DAYS_PER_MONTH, "m": 1.0, "y": 12.0}
+# `m1`, `w2` and `d1` may as well count measurements or waves, so a bare letter needs two or more digits.
+_TIMED_LABEL = re.compile(
+    r"(?:fu)?(?:(?P<word>(?:day|week|month|year)s?|wk|mo|yr|y|m(?=\d\d|0)|[dw](?=\d{3}))(?P<after>\d{1,5})"
+    r"|(?P<before>\d{1,4})(?P<unit>(?:day|week|month|year|wk|yr)s?|mo|[dwmy]))(?:fu)?",
+    re.ASCII,
+)
 
 
 def read_dates(table: Table, column: str) -> list[float]:
-    """Read dates as months. A cell that is no date, or could be two, as 03/04/2021 could, gives `UNCLEAR_DATE`."""
+    """Read dates as months. A cell that is no date, or could be two, gives `UNCLEAR_DATE`.
+
+    03/04/2021 could be two, unless another cell shows whether the day or the month comes first.
+    """
     texts = table.text(column)
-    months = {text: _months_of_date(text) if text else nan for text in set(texts)}
-    return [months[text] for text in texts]
+    either = (DATE_FORMATS + DAY_FIRST, DATE_FORMATS + MONTH_FIRST)
+    readings = [{text: _months_of_date(text, formats) for text in set(texts) if text} for formats in either]
+    fitting = [months for months in readings if UNCLEAR_DATE not in months.values()] or readings
+    found = {text: {months[text] for months in fitting} - {UNCLEAR_DATE} for text in readings[0]}
+    months = {text: own.pop() if len(own) == 1 else UNCLEAR_DATE for text, own in found.items()}
+    return [months.get(text, nan) for text in texts]
 
 
 def order_sessions(
-    person: str, sessions: Collection[str], dates: Mapping[str, float], ages: Mapping[str, float]
+    person: str,
+    sessions: Collection[str],
+    dates: Mapping[str, float],
+    ages: Mapping[str, float],
+    elapsed: Mapping[str, float] | None = None,
 ) -> dict[str, float]:
     """Order a person's sessions, and give each its months since the first that is timed (NaN if it is not).
 
-    The clock is the first that times the most sessions: dates, labels such as ``M012``, or ages that differ. A session
-    that it does not time keeps the place that its label gives it.
+    The clocks are, from the best: dates, `elapsed` months, labels such as ``M012``, and ages that differ. A lesser
+    clock times only what the better ones do not. A session that none times keeps the place that its label gives it.
     """
     ordered = sorted(sessions, key=lambda session: (session[4:].lower() not in FIRST_VISITS, natural_order(session)))
     if len(ordered) == 1:
         return {ordered[0]: 0.0}
-    labels = {session: _months_of_label(session[4:].lower()) for session in ordered}
+    labels = {session: months_of_label(session) for session in ordered}
     if UNCLEAR_DATE in dates.values() and not all(map(isfinite, labels.values())):
         raise DataError(
             f"The order of the sessions of {person} rests on dates that are unclear, as 03/04/2021 is. "
             "Write them as 2021-04-03 in the table of sessions."
         )
+    dated = {one: _months_of_date(one[4:]) for one in ordered if re.fullmatch(r"(19|20)\d{6}(T\d+)?", one[4:])}
     years = {session: 12 * age for session, age in ages.items()}
-    clocks = [{s: clock[s] for s in ordered if isfinite(clock.get(s, nan))} for clock in (dates, labels, years)]
-    months = max((clock for clock in clocks if len(set(clock.values())) > 1), key=len, default={})
-    timed = iter(sorted(months, key=months.__getitem__))
+    months: dict[str, float] = {}
+    for given in (dates, dated, elapsed or {}, labels, years):
+        clock = {session: given[session] for session in ordered if isfinite(given.get(session, nan))}
+        if len(set(clock.values())) > 1:
+            shift = next((months[one] - clock[one] for one in clock if one in months), nan if months else 0.0)
+            months = {session: time + shift for session, time in clock.items() if isfinite(shift)} | months
+    timed = iter(sorted((session for session in ordered if session in months), key=months.__getitem__))
     ordered = [next(timed) if session in months else session for session in ordered]
     return {session: months.get(session, nan) - min(months.values(), default=nan) for session in ordered}
 
 
-def _months_of_label(label: str) -> float:
-    if found := re.fullmatch(r"m([0-9]{2,3}|0)|(?:month|mo)([0-9]{1,3})|([0-9]{1,3})(?:m|mo|months?)", label):
-        return float(found[1] or found[2] or found[3])
+def months_of_label(session: str) -> float:
+    """Return the months since baseline that a session such as ``ses-M012`` or ``ses-2y`` is named for, or NaN."""
+    label = re.sub(r"[\s_-]", "", session[4:].lower())
+    if found := _TIMED_LABEL.fullmatch(label):
+        return float(found["after"] or found["before"]) * MONTHS_PER[(found["word"] or found["unit"])[0]]
     return 0.0 if label in FIRST_VISITS else nan
 
 
-def _months_of_date(text: str) -> float:
-    moments = set()
+def session_date(session: Path) -> str:
+    """Return the time of a session's first anatomical scan, or else of any, as its scans.tsv has it; or ``""``."""
+    path = session / f"{session.parent.name}_{session.name}_scans.tsv"
+    if not path.exists():
+        return ""
+    table = read_table(path, key=("filename",))
+    if not (column := table.find("acq_time")):
+        return ""
+    rows = zip(table.text(table.require("filename")), read_dates(table, column), table.text(column), strict=True)
+    dated = [(not name.startswith("anat"), months, text) for name, months, text in rows if isfinite(months)]
+    return min(dated)[2] if dated else ""
+
+
+def _months_of_date(text: str, formats: Sequence[str] = ()) -> float:
+    moment = None
     with suppress(ValueError):
-        moments.add(datetime.fromisoformat(text).replace(tzinfo=None))
-    for pattern in () if moments else DATE_FORMATS:
+        moment = datetime.fromisoformat(text).replace(tzinfo=None)
+    for pattern in () if moment else formats:
         with suppress(ValueError):
-            moments.add(datetime.strptime(text, pattern))
-    if len(moments) != 1:
-        return UNCLEAR_DATE
-    return (moments.pop() - datetime.min).total_seconds() / 86400 / DAYS_PER_MONTH
+            moment = datetime.strptime(re.sub(r" \d\d?:\d\d.*", "", text), pattern)
+    return (moment - datetime.min).total_seconds() / 86400 / DAYS_PER_MONTH if moment else UNCLEAR_DATE
 
 
 def nearest_in_time(scan: Scan, others: Sequence[Scan]) -> Scan | None:

@@ -26,6 +26,12 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def words_of(name: str) -> list[str]:
+    """Split a column's name into words in lower case, also where a capital starts one, as in ``lhCSFVol``."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W_]+", spaced.casefold())
+
+
 def sheet_rows(path: Path, key: Sequence[str]) -> Iterator[Row]:
     """Yield the header, which is the fullest of the first rows that hold a name in `key`, and then
     each row below it.

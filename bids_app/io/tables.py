@@ -118,9 +118,10 @@ class Table:
         return DataError(f"{self.origin}, {self.line_word} {self.lines[row]}, column '{column}': {problem}.")
 
     def _cells(self, column: str) -> np.ndarray:
-        if self.columns.count(column) > 1:
+        cells = self.cells[:, self.columns.index(column)]
+        if self.columns.count(column) > 1 and (cells != self.cells[:, np.array(self.columns) == column].T).any():
             raise DataError(f"{self.origin} has two columns called '{column}'. Rename or remove one.")
-        return self.cells[:, self.columns.index(column)]
+        return cells  # FreeSurfer's tables, pasted side by side, each have the same eTIV
 
     @cached_property
     def _marks(self) -> set[str]:

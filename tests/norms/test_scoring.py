@@ -138,7 +138,7 @@ def test_constant_sparse_and_signed_columns():
     rng = np.random.default_rng(0)
     table = healthy(300).assign(zero=0.0, fixed=5.0, signed=rng.normal(size=300), rare=np.nan, some=np.nan)
     table.loc[:2, "rare"], table.loc[:9, "some"] = [1, 2, 3], rng.normal(5, 0.5, 10)
-    fitted = fit_table(table)
+    fitted = fit_table(table, measure_columns="*")
     assert fitted.zscores[["zero", "fixed", "rare"]].isna().all().all()
     assert fitted.zscores.some.notna().sum() == 10
     assert np.corrcoef(fitted.zscores.signed, table.signed)[0, 1] > 0.97

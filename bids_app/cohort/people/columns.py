@@ -7,12 +7,27 @@ from collections.abc import Iterable
 import numpy as np
 
 from bids_app.cohort.people.table import PeopleTable
+from bids_app.dataset.timeline import MONTHS_PER
 from bids_app.derivatives.protocols import nominal_field
 from bids_app.io.sheets import column_key
 
+AGES = (
+    *("age", "age_years", "age_in_years", "age_yrs", "age_at_scan", "age_at_mri", "age_at_visit", "scan_age"),
+    *("age_months", "age_in_months", "age_weeks", "age_days", "age_in_days"),
+)
+BASELINE_AGES = ("age_bl", "age_baseline", "baseline_age", "age_at_baseline", "age_at_entry")
+# Columns of the time since baseline, by the first letter of their unit. `MR Delay` is OASIS's, `Years_bl` ADNI's.
+ELAPSED = {
+    **{"mr_delay": "d", "month_bl": "m"},
+    **{
+        pattern.format(unit): unit[0]
+        for unit in ("days", "weeks", "months", "years")
+        for pattern in ("{}_bl", "{}_from_baseline", "{}_since_baseline", "follow_up_{}", "time_{}", "{}_to_visit")
+    },
+}
 NAMES = {
-    "age": ("age", "age_years", "age_in_years", "age_yrs", "age_at_scan", "age_months", "age_bl", "age_baseline"),
-    "sex": ("sex", "gender", "ptgender"),
+    "age": (*AGES, *BASELINE_AGES),
+    "sex": ("sex", "gender", "ptgender", "m/f"),
     "site": ("site", "site_id", "site_name", "centre", "center", "scan_site"),
     "field_strength": ("field_strength", "magnetic_field_strength", "fldstreng"),
 }
@@ -41,9 +56,28 @@ def read_ages(sheet: PeopleTable, column: str, notes: list[str]) -> list[float]:
     for (person, _), match in zip(sheet.keys, found, strict=True):
         if match and (match["over"] or match["plus"]):
             notes.append(f"The age of {person} is capped ({match[0]}), and is taken as {match['low']}.")
-    units = str(sheet.about(column).get("units") or column).lower()
+    units = str(sheet.about(column).get("units") or _units_of_header(column)).lower()
     years = 1.0 if "year" in units else next((years for unit, years in YEARS_PER.items() if unit in units), 1.0)
     return (np.where(np.isnan(high), low, (low + high) / 2) * years).tolist()
+
+
+def _units_of_header(column: str) -> str:
+    """Return the unit in ``age_months`` or ``Age (in days, at scan)``. ``Age (on day of scan)`` names none."""
+    name, *remark = re.split(r"[(\[]", column.lower(), maxsplit=1)
+    stated = re.match(r" ?(?:in )?((?:year|month|week|day)(?:s\b|(?= ?[)\]])))", "".join(remark))
+    return stated[1] if stated else name
+
+
+def read_elapsed(sheet: PeopleTable, column: str) -> list[float]:
+    """Read a column of the time since baseline, in months."""
+    unit = next(unit for name, unit in ELAPSED.items() if sheet.find(name) == column)
+    return (sheet.table.numbers(column) * MONTHS_PER[unit]).tolist()
+
+
+def has_levels(sheet: PeopleTable, column: str) -> bool:
+    """Tell whether the sidecar's `Levels` are the column's codes, rather than remarks on a few values of a scale."""
+    cells, meanings = set(filter(None, sheet.table.text(column))), _meanings(sheet, column)
+    return 2 * sum(category_key(cell) in meanings for cell in cells) > len(cells)
 
 
 def category_key(text: str) -> str:

@@ -5,19 +5,27 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bids_app.cohort.people.columns import category_key, one_spelling, read_codes
+from bids_app.cohort.people.columns import category_key, has_levels, one_spelling, read_codes
 from bids_app.cohort.people.identifiers import Key
 from bids_app.cohort.people.table import ID_COLUMNS, PeopleTable, gather
 from bids_app.errors import UsageError
-from bids_app.io.sheets import column_key
+from bids_app.io.sheets import column_key, words_of
 
 COLUMNS = ("diagnosis", "group", "dx", "dx_group", "research_group", "diagnostic_group", "diagnosis_group")
 BASELINE_COLUMNS = ("diagnosis_bl", "diagnosis_sc", "dx_bl")  # Clinica's and ADNI's; one of `COLUMNS` comes first
-SUGGESTIVE = re.compile(r"diagnos|group|disease|^dx|^(status|condition|patient|case|control)$")
+SUGGESTIVE = re.compile(r"diagnos|group|^dx")
+# A name made of these words alone is about the diagnosis. With another, as in `thyroid_disease`, it is about that.
+STATE_WORDS = {"disease", "status", "condition", "patient", "case", "control"}
+NEUTRAL_WORDS = {"clinical", "cognitive", "current", "baseline", "primary", "final", "subject", "participant", "is"}
+NEUTRAL_WORDS |= {"study", "research", "label", "class", "cohort", "type", "category", "code", "stage", "s", "has"}
+NEUTRAL_WORDS |= {"alzheimer", "alzheimers", "parkinson", "parkinsons", "dementia", "ad", "neurological", "brain"}
+UNRELATED_WORDS = {"age", "date", "year", "years", "duration", "blood", "family", "history", "mother", "father"}
+UNRELATED_WORDS |= {"mmse", "moca", "score", "ethnic", "income", "education", "thyroid", "heart", "cardiac", "diabetes"}
 HEALTHY_WORDS = {"control", "controls", "healthy", "normal", "unimpaired", "nondemented", "neurotypical"}
 HEALTHY_WORDS |= {"cn", "hc", "nc", "cu", "nl", "hv", "ctl", "ctr", "ctrl", "con"}
 FILLER_WORDS = {"group", "subject", "participant", "volunteer", "adult", "cognitively", "elderly", "older", "cognition"}
 PATIENT_WORDS = {"ad", "mci", "ftd", "dlb", "dementia", "demented", "patient", "patients", "pat"}
+DEMENTIA_WORDS = {"alzheimer", "alzheimers", "dementia", "mci"}
 EVERYONE = "control"  # the group of a dataset without diagnoses
 NO_COLUMN = "none"  # as --group-column: the groups are not diagnoses
 MAX_LISTED = 20
@@ -108,8 +116,8 @@ def _from_ids(people: Collection[str]) -> Diagnoses:
 
 def _find_columns(sheets: Sequence[PeopleTable], control: str | None) -> list[str]:
     """Find the column of diagnoses in the tables of sessions, if they have one, and in that of the people."""
-    by_session = [sheet for sheet in sheets if any(session for _, session in sheet.keys)]
-    by_person = [sheet for sheet in sheets if not any(session for _, session in sheet.keys)]
+    by_session = [sheet for sheet in sheets if sheet.has_sessions]
+    by_person = [sheet for sheet in sheets if not sheet.has_sessions]
     for tiers in ((COLUMNS, BASELINE_COLUMNS), (None,)):
         names = [name for level in (by_session, by_person) for name in _find_at_level(level, tiers, control)]
         if len(names) == 2 and _levels(by_session, names[0]).isdisjoint(_levels(by_person, names[1])):
@@ -124,7 +132,12 @@ def _find_at_level(
 ) -> list[str]:
     for tier in tiers:
         if tier is None:
-            found = [column for sheet in sheets for column in sheet.table.columns if _suggests(sheet, column, control)]
+            found = [
+                column
+                for sheet in sheets
+                for column in sheet.table.columns
+                if suggests_diagnoses(sheet, column, control)
+            ]
         else:
             found = [column for sheet in sheets for name in tier if (column := sheet.find(name))]
         names = list({column_key(column): column for column in found}.values())
@@ -134,24 +147,30 @@ def _find_at_level(
             raise _ambiguous(sheets, [name for name, _ in filled])
         if filled:
             return [filled[0][0]]
-        if names and not any(session for sheet in sheets for _, session in sheet.keys):
+        if names and not any(sheet.has_sessions for sheet in sheets):
             return names[:1]  # an empty column of diagnoses does not make everyone healthy
     return []
 
 
-def _suggests(sheet: PeopleTable, column: str, control: str | None) -> bool:
+def suggests_diagnoses(sheet: PeopleTable, column: str, control: str | None) -> bool:
     """Tell whether a column under an unusual name holds diagnoses, by its name or by its values."""
     cells = sheet.table.cells[:, sheet.table.columns.index(column)]
     if column == sheet.table.find(*ID_COLUMNS) or len(set(cells[:1000].tolist())) > MAX_LISTED:
         return False
-    key = column_key(column)
-    if SUGGESTIVE.search(key) and not re.search("age|date|year|duration|blood", key):
+    key, words = column_key(column), set(words_of(column))
+    foreign = words - STATE_WORDS - NEUTRAL_WORDS
+    if words & UNRELATED_WORDS or key.startswith("age") or (foreign and words & {"disease", "condition"}):
+        return False
+    if SUGGESTIVE.search(key) or (words & STATE_WORDS and not foreign):
         return True
-    values = {*map(str.strip, set(cells.tolist())), *sheet.levels(column).values()}
-    words = {value.casefold() for value in values}
+    values = {cell.strip().casefold() for cell in set(cells.tolist())}
+    meanings = {one.casefold() for one in sheet.levels(column).values()} if has_levels(sheet, column) else set()
     if control is not None and not control.isdigit():
-        return control.casefold() in words
-    return not words.isdisjoint(PATIENT_WORDS) or any(is_healthy(word) for word in words - {"normal", "nl", "nc"})
+        return control.casefold() in values | meanings
+    if any(set(words_of(meaning)) & DEMENTIA_WORDS for meaning in meanings) and any(map(is_healthy, meanings)):
+        return True
+    values |= meanings - {"healthy"} if foreign else meanings  # any organ can be healthy
+    return not values.isdisjoint(PATIENT_WORDS) or any(is_healthy(word) for word in values - {"normal", "nl", "nc"})
 
 
 def _levels(sheets: Sequence[PeopleTable], name: str) -> set[str]:

@@ -1,14 +1,28 @@
 """What the tables say of each person at each session."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from math import isnan, nan
+from math import nan
 from pathlib import Path
 
 import numpy as np
 
 from bids_app.cohort.cohort import Visit
-from bids_app.cohort.people.columns import NAMES, one_spelling, read_ages, read_codes, read_field_strengths, read_sexes
+from bids_app.cohort.people.ages import Ages
+from bids_app.cohort.people.columns import (
+    AGES,
+    BASELINE_AGES,
+    ELAPSED,
+    NAMES,
+    has_levels,
+    one_spelling,
+    read_ages,
+    read_codes,
+    read_elapsed,
+    read_field_strengths,
+    read_sexes,
+)
 from bids_app.cohort.people.diagnoses import Diagnoses
+from bids_app.cohort.people.files import scanned_sessions
 from bids_app.cohort.people.identifiers import Key
 from bids_app.cohort.people.table import PeopleTable, gather, read_people, read_sessions
 from bids_app.dataset.timeline import DATE_COLUMNS, order_sessions, read_dates
@@ -38,6 +52,7 @@ def find_people_tables(bids_dir: Path, participants: Path | None, labels: Sequen
     return [
         *map(read_people, tables),
         *(read_sessions(path) for path in sessions if path.is_symlink() or path.exists()),
+        *scanned_sessions(folders),
     ]
 
 
@@ -56,18 +71,24 @@ class Register:
     def __init__(self, sheets: Sequence[PeopleTable], scanned: Iterable[Key]) -> None:
         self.notes: list[str] = []
         self._sheets = sheets
-        self._ages = gather(sheets, NAMES["age"], lambda sheet, column: read_ages(sheet, column, self.notes))
-        dates = gather(sheets, DATE_COLUMNS, lambda sheet, column: read_dates(sheet.table, column))
+        stated, baseline = (
+            gather(sheets, names, lambda sheet, column: read_ages(sheet, column, self.notes))
+            for names in (AGES, BASELINE_AGES)
+        )
+        by_session = [sheet for sheet in sheets if sheet.has_sessions]
+        elapsed = gather(by_session, list(ELAPSED), read_elapsed)
+        dates = gather(by_session, DATE_COLUMNS, lambda sheet, column: read_dates(sheet.table, column))
         sessions: dict[str, set[str]] = {}
         for person, session in (*scanned, *(key for sheet in sheets for key in sheet.keys)):
             if session:
                 sessions.setdefault(person, set()).add(session)
         self.timelines = {
             person: order_sessions(
-                person, names, *(_of_sessions(values, person, names) for values in (dates, self._ages))
+                person, names, *(_of_sessions(values, person, names) for values in (dates, stated, elapsed))
             )
             for person, names in sessions.items()
         }
+        self._ages = Ages(stated, {person: age for (person, _), age in baseline.items()}, self.timelines, elapsed)
 
     @property
     def columns(self) -> str:
@@ -89,7 +110,7 @@ class Register:
         floats.
         """
         if name == "age":
-            return np.array([self._age(key) for key in keys], float)
+            return np.array([self._ages.at(key)[0] for key in keys], float)
         if name not in NAMES and not self.has(name):
             raise UsageError(f"The covariate '{name}' is in no table of people. They have: {self.columns}.")
         if name not in CATEGORIES and self._is_numeric(name):
@@ -134,24 +155,14 @@ class Register:
         if people := [person for person, group in firsts.items() if diagnoses.values.get((person, ""), group) != group]:
             yield f"The first session's diagnosis, which is used, differs from the person's for: {', '.join(people)}."
 
-    def _age(self, key: Key) -> float:
-        """Return the age at a session.
-
-        One without an age counts on from the first that has one, or from the person's.
-        """
-        person = key[0]
-        if key in self._ages or not key[1]:
-            return self._ages.get(key, nan)
-        months = self.months(key)
-        for session, then in self.timelines[person].items():
-            if (person, session) in self._ages and not isnan(months - then):
-                return self._ages[person, session] + (months - then) / 12
-        return self._ages.get((person, ""), nan) + (0 if isnan(months) else months / 12)
+    def untimed(self, keys: Sequence[Key]) -> np.ndarray:
+        """Mark the follow-ups that have an earlier session's age, since nothing tells how much later they were."""
+        return np.array([self._ages.at(key)[1] for key in keys], bool)
 
     def _is_numeric(self, name: str) -> bool:
         columns = [(sheet, column) for sheet in self._sheets if (column := sheet.find(name))]
         texts = [text for sheet, column in columns for text in set(sheet.table.text(column)) if text]
-        coded = any(sheet.levels(column) for sheet, column in columns)
+        coded = any(has_levels(sheet, column) for sheet, column in columns)
         return not coded and 2 * sum(bool(readings(text)) for text in texts) > len(texts)
 
 

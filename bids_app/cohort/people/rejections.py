@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bids_app.cohort.people.identifiers import Key, split_name, with_prefix
-from bids_app.cohort.people.table import ID_COLUMNS, SESSION_COLUMNS
+from bids_app.cohort.people.identifiers import Key, entities, split_name, with_prefix
+from bids_app.cohort.people.table import ID_COLUMNS, SESSION_COLUMNS, VISIT_COLUMNS
 from bids_app.io.tables import read_table
 
 SCAN_COLUMNS = ("scan", "filename", "file", "scan_id", "bids_name")
@@ -54,7 +54,7 @@ class Rejections:
             for rejection in self._by_person.get(key[0], ())
             if rejection.session in ("", key[1])
             and rejection.datatype in ("", datatype)
-            and rejection.entities <= _entities(stem)
+            and rejection.entities <= entities(stem)
         ]
         self.unmatched.difference_update(matches)
         return f"rejected with --exclude: {matches[0].reason or 'no reason given'}" if matches else None
@@ -64,7 +64,8 @@ def read_rejections(path: Path) -> list[Rejection]:
     """Read `--exclude`. Each row names a person or a scan, and may narrow that down by a session and a modality."""
     table = read_table(path, (*ID_COLUMNS, *SCAN_COLUMNS))
     columns = [
-        table.find(*names) for names in (ID_COLUMNS, SCAN_COLUMNS, SESSION_COLUMNS, MODALITY_COLUMNS, REASON_COLUMNS)
+        table.find(*names)
+        for names in (ID_COLUMNS, SCAN_COLUMNS, (*SESSION_COLUMNS, *VISIT_COLUMNS), MODALITY_COLUMNS, REASON_COLUMNS)
     ]
     rows = zip(*(table.text(column) if column else [""] * len(table) for column in columns), strict=True)
     rejections = []
@@ -80,9 +81,5 @@ def read_rejections(path: Path) -> list[Rejection]:
         if datatype is None:
             raise table.fault(row, columns[3] or "", f"'{modality}' is neither T1w nor asl")
         session = with_prefix(session, "ses") or named_session
-        rejections.append(Rejection(participant, session, datatype, _entities(name), reason))
+        rejections.append(Rejection(participant, session, datatype, entities(name), reason))
     return rejections
-
-
-def _entities(name: str) -> frozenset[str]:
-    return frozenset(re.findall(r"(?<=_)(?!ses-)[a-z]+-[a-zA-Z0-9+]+", name))

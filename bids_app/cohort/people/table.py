@@ -3,24 +3,34 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isfinite
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bids_app.cohort.people.identifiers import Key, split_name, with_prefix
+from bids_app.dataset.timeline import months_of_label
 from bids_app.errors import DataError
 from bids_app.io.files import read_json
 from bids_app.io.numbers import readings
 from bids_app.io.sheets import column_key
 from bids_app.io.tables import Table, clean_text, read_table
 
-# `Measure:volume` and `lh.aparc.*` head the ids in the tables of FreeSurfer's asegstats2table and aparcstats2table.
 ID_COLUMNS = (
     *("participant_id", "participant", "subject_id", "subject", "sub_id", "sub", "patient_id", "ptid", "id"),
-    *("Measure:volume", *(f"{side}.aparc.{what}" for side in ("lh", "rh") for what in ("volume", "thickness", "area"))),
+    *("subj_id", "subj", "MRID", "names"),  # the last two are DLMUSE's and CAT12's
+    "Measure:volume",  # this and the rest head the ids of FreeSurfer's asegstats2table and aparcstats2table
+    *(
+        f"{side}.{atlas}.{what}"
+        for side in ("lh", "rh")
+        for atlas in ("aparc", "aparc.a2009s", "aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped")
+        for what in ("volume", "thickness", "area")
+    ),
 )
-SESSION_COLUMNS = ("session_id", "session", "ses")
+SESSION_COLUMNS = ("session_id", "session")
+# These name the session only if their values bear that out. `SES` is more often the socioeconomic status.
+VISIT_COLUMNS = ("viscode2", "viscode", "visit", "visit_id", "visit_code", "timepoint", "event_id", "ses")
 NOT_PEOPLE = re.compile(r"(sub|ses)-(emptyroom|(grand )?totals?|sum|mean|average|median|std|stdev):?", re.IGNORECASE)
 
 T = TypeVar("T")
@@ -38,6 +48,11 @@ class PeopleTable:
     keys: list[Key]
     skipped: tuple[str, ...] = ()
     lists_everyone: bool = True  # false for one person's own table of sessions
+    session_column: str | None = None
+
+    @property
+    def has_sessions(self) -> bool:
+        return any(session for _, session in self.keys)
 
     def about(self, column: str) -> Mapping[str, Any]:
         """Return the sidecar's entry for a column, with its keys in lower case."""
@@ -65,29 +80,48 @@ class PeopleTable:
         return replace(self, keys=[(spelling.get(p, p), spelling.get(s, s)) for p, s in self.keys])
 
 
-def read_people(path: Path, *, full_rows: bool = False) -> PeopleTable:
-    """Read a file with a participant, and perhaps a session, in each row."""
-    return people_table(read_table(path, ID_COLUMNS, full_rows=full_rows), _sidecar(path.with_suffix(".json")))
+def read_people(path: Path, *, of_scans: bool = False) -> PeopleTable:
+    """Read a file with a participant, and perhaps a session, in each row. One `of_scans` holds their measures."""
+    table = read_table(path, ID_COLUMNS, full_rows=of_scans)
+    return people_table(table, _sidecar(path.with_suffix(".json")), of_scans)
 
 
-def people_table(table: Table, sidecar: Mapping[str, Any]) -> PeopleTable:
+def people_table(table: Table, sidecar: Mapping[str, Any], of_scans: bool = False) -> PeopleTable:
     """Find out whose each row of a table is, and drop the rows that are nobody's."""
     id_column = table.require(*ID_COLUMNS)
     keys = [split_name(name) for name in table.text(id_column)]
-    if column := table.find(*SESSION_COLUMNS):
+    if column := table.find(*SESSION_COLUMNS) or _visit_column(table, keys, of_scans):
         keys = [(p, with_prefix(name, "ses") or s) for (p, s), name in zip(keys, table.text(column), strict=True)]
     people = _named_rows(table, id_column, [person for person, _ in keys])
     if not people:
         raise DataError(f"{table.origin} has a header, but no row of a person.")
     skipped = tuple(person for person, _ in keys if NOT_PEOPLE.fullmatch(person))
     kept = table if len(people) == len(keys) else table.select(np.array(people))
-    return PeopleTable(kept, sidecar, [keys[row] for row in people], skipped)
+    return PeopleTable(kept, sidecar, [keys[row] for row in people], skipped, session_column=column)
+
+
+def _visit_column(table: Table, keys: Sequence[Key], of_scans: bool) -> str | None:
+    """Find a column that names the sessions: it tells a person's rows apart, or its values are those of visits."""
+    keys_differ = len(set(keys)) == len(keys)
+    for column in filter(None, map(table.find, VISIT_COLUMNS)) if not all(session for _, session in keys) else ():
+        cells = table.text(column)
+        labels = set(filter(None, cells))
+        if labels and all(label.lower().startswith("ses-") for label in labels):
+            return column
+        timed = [months_of_label(f"ses-{label}") for label in labels]
+        rows = len(set(zip(keys, cells, strict=True)))
+        if column_key(column) == "ses":
+            if (not keys_differ and rows == len(keys)) or (of_scans and any(map(isfinite, timed))):
+                return column
+        elif rows > len(set(keys)) or (of_scans and (len(labels) > 1 or any(months > 0 for months in timed))):
+            return column
+    return None
 
 
 def read_sessions(path: Path) -> PeopleTable:
     """Read one person's ``sub-X/sub-X_sessions.tsv``, whose sidecar may be inherited from the dataset's root."""
-    table = read_table(path, SESSION_COLUMNS)
-    column = table.require(*SESSION_COLUMNS)
+    table = read_table(path, (*SESSION_COLUMNS, *VISIT_COLUMNS))
+    column = table.require(*SESSION_COLUMNS, *VISIT_COLUMNS)
     sessions = [with_prefix(name, "ses") for name in table.text(column)]
     named = _named_rows(table, column, sessions)
     sidecar = _sidecar(path.parents[1] / "sessions.json", path.with_suffix(".json"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bids_app.cohort.cohort import Exclusion, MeasureTable, Observation
+from bids_app.cohort.cohort import ColumnReading, Exclusion, MeasureTable, Observation
 from bids_app.cohort.people.identifiers import Key
 from bids_app.cohort.people.table import PeopleTable
 from bids_app.cohort.plausibility import brain_to_head, impossible_values
@@ -25,6 +25,7 @@ class Source:
     conflicts: Sequence[str] = ()
     field_strengths: Mapping[Key, str] = field(default_factory=dict)
     people: PeopleTable | None = None  # the columns of the same table that describe the people
+    columns: Sequence[ColumnReading] = ()
 
     @property
     def mentioned(self) -> list[Key]:

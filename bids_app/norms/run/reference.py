@@ -3,15 +3,19 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from bids_app.cohort.assemble import CohortOptions
 from bids_app.cohort.cohort import OWN, Cohort, MeasureTable
+from bids_app.cohort.sources.units import middle, tolerated_factor
 from bids_app.derivatives.model import check_provenance, model_folder, require_finished
 from bids_app.errors import DataError
 from bids_app.norms.design import LOG_HEAD_SIZE, SITE
 from bids_app.norms.model import Norms
 from bids_app.norms.store import NORMS_FILE, read_norms
 
-TOOLS = {OWN: "morphoflow's own measures", "freesurfer": "--freesurfer-dir", "measures": "a table of --measures"}
+TABLE = "measures"  # the source that is a user's table
+TOOLS = {OWN: "morphoflow's own measures", "freesurfer": "--freesurfer-dir", TABLE: "a table of --measures"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Reference:
         names += [SITE] * (adapt_site or any(family.sites != ("",) for family in families))
         covariates = tuple(name for name in dict.fromkeys(names) if name != LOG_HEAD_SIZE) or options.covariates
         stripped = self.norms[OWN].provenance.get("skull_stripped") if OWN in self.norms else None
+        saved = self.norms[TABLE].measures if TABLE in self.norms else ()
+        options = replace(options, saved_measures=saved)
         return replace(
             options, covariates=covariates, has_reference=True, adapt_site=adapt_site, skull_stripped=stripped
         )
@@ -52,6 +58,8 @@ class Reference:
         norms, table = self.of_source(source), cohort.sources[source]
         check_provenance(norms.provenance, table.provenance, self.path)
         self._check_measures(norms, table)
+        if source == TABLE:
+            self._check_sizes(norms, table)
         for family in norms.families:
             for name in set(family.design.terms) - {LOG_HEAD_SIZE}:
                 values = cohort.covariates[name]
@@ -78,6 +86,22 @@ class Reference:
                     f"The saved model {self.path} has {measure.name} in '{units[measure.name]}', and here it is in "
                     f"'{measure.units}'. Convert the measures to the model's units."
                 )
+
+    def _check_sizes(self, norms: Norms, table: MeasureTable) -> None:
+        """Refuse a column that is so much larger or smaller than the controls' that its units must be others."""
+        for family in (family for family in norms.families if not family.scope.proportions):
+            head = family.design.numeric.get(LOG_HEAD_SIZE)
+            typical = family.shape.unit * (np.exp(head.mean) if head else 1.0)
+            spread = np.sqrt(np.abs(family.regression.squares) / np.maximum(family.regression.dof, 1))
+            for name, usual, own in zip(family.scope.measures, typical, spread, strict=True):
+                if name in table.names:
+                    here = middle(table.column(name))
+                    factor = tolerated_factor(own, is_tissue=table.measure(name).abnormal == "low")
+                    if max(here / usual, usual / here) > factor:
+                        raise DataError(
+                            f"The saved model {self.path} has {name} near {usual:.3g}, and here it is near {here:.3g}, "
+                            "which must be in other units. Convert the measures to the model's units."
+                        )
 
     def _check_sexes(self, levels: set[str]) -> None:
         if codes := sorted(filter(str.isdigit, levels)):

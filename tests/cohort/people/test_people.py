@@ -159,7 +159,7 @@ def test_the_earliest_session_comes_first(tmp_path, sessions, first):
 
 
 def test_a_date_that_could_be_two_is_refused_only_if_the_order_rests_on_it(tmp_path):
-    table = "id,session,date,v\n1,{},03/04/2021,5\n1,{},04/03/2021,6\n"
+    table = "id,session,date,vol\n1,{},03/04/2021,5\n1,{},04/03/2021,6\n"
     with pytest.raises(DataError, match="sub-1 rests on dates that are unclear"):
         cohort_of(tmp_path, {"measures.tsv": table.format("a", "b")})
     assert cohort_of(tmp_path, {"measures.tsv": table.format("M12", "bl")}).scans[0].session == "ses-bl"

@@ -29,11 +29,11 @@ def test_columns_units_and_sidecar(tmp_path):
         ("thick", "other", "mm", "high"),
     ]
     assert (cohort.control, cohort.covariates["age"].tolist()) == ("CN", [60])
-    assert "rater" in cohort.notes[0]
+    assert {one.column: one.read_as for one in cohort.columns}["rater"] == "text, not a measure"
 
 
 def test_the_table_of_people_outweighs_the_table_of_measures(tmp_path):
-    files = {"measures.tsv": "id,session,group,v\n1,a,AD,3\n", "participants.tsv": "id,age,diagnosis\n1,60,CN\n"}
+    files = {"measures.tsv": "id,session,group,vol\n1,a,AD,3\n", "participants.tsv": "id,age,diagnosis\n1,60,CN\n"}
     assert cohort_of(tmp_path, files).groups.tolist() == ["CN"]
 
 
@@ -69,7 +69,7 @@ def test_one_scan_under_two_ids_is_named_and_fitted_once():
     ("table", "message"),
     [
         (volumes_of(["1", "sub-1"]), "also on line 2"),
-        ("id,v\n1,4\n2,5\n3,failed\n", "line 4, column 'v'"),
+        ("id,vol\n1,4\n2,5\n3,failed\n", "line 4, column 'vol'"),
         ("id,v,w\n1,4,5\n2,5", "line 3"),
         ("id,v\n1,4\n,5\n", "no id"),
         ("id,name\n1,a\n", "no column of numbers"),
