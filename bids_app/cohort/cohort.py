@@ -170,6 +170,7 @@ class Cohort:
     tests_groups: bool = True
     cautioned: Mapping[Caution, np.ndarray] = field(default_factory=dict)
     simulated: bool = False
+    rejected: Mapping[tuple[str, str], str] = field(default_factory=dict)  # `--exclude`'s reasons: see `Rejections`
     columns: tuple[ColumnReading, ...] = ()
 
     def __len__(self) -> int:

@@ -71,7 +71,7 @@ def read_cohort(files: CohortFiles, options: CohortOptions) -> Cohort:
     cohort = assemble(people, sources, options, rejections).adding(notes)
     if not labels and not sessions:
         _check_rejections(files.exclude, rejections, cohort, has_flow=OWN in sources)
-    return replace(cohort, simulated=_is_simulated(files.bids_dir, cohort))
+    return replace(cohort, rejected=rejections.matched, simulated=_is_simulated(files.bids_dir, cohort))
 
 
 def _is_simulated(bids_dir: Path, cohort: Cohort) -> bool:

@@ -41,6 +41,7 @@ class Rejections:
         self._by_person: dict[str, list[Rejection]] = {}
         for rejection in rejections:
             self._by_person.setdefault(rejection.participant, []).append(rejection)
+        self.matched: dict[tuple[str, str], str] = {}  # the user's reason, by the scan's datatype and stem
         self.unmatched = {rejection for listed in self._by_person.values() for rejection in listed}
 
     @property
@@ -57,6 +58,8 @@ class Rejections:
             and rejection.entities <= entities(stem)
         ]
         self.unmatched.difference_update(matches)
+        if matches and stem:
+            self.matched[datatype, stem] = matches[0].reason
         return f"rejected with --exclude: {matches[0].reason or 'no reason given'}" if matches else None
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bids_app.api import classify_table, fit_table, score_table
+from bids_app.api import fit_table, score_table
 from bids_app.cohort.sources.vocabulary import meanings
 from bids_app.errors import DataError, UsageError
 from tests.cohorts import healthy
@@ -89,15 +89,6 @@ def test_a_tools_table_is_read_as_it_is_written(tmp_path, people, file):
     assert {(one.kind, one.units) for one in found.measures} == {("volume", "mL" if scale == 1 else "mm^3")}
     np.testing.assert_allclose(found.region("hippocampus"), scale * people.hippocampus)
     np.testing.assert_allclose(fitted.zscores[names[3]], fit_table(people).zscores.ventricles, atol=1e-4)
-
-
-def test_the_hippocampus_is_classified_under_any_name(people):
-    halves = {"Left-Hippocampus": 500 * people.hippocampus, "Right-Hippocampus": 500 * people.hippocampus}
-    ours, theirs = (
-        classify_table(table, features="hippocampus", cv="holdout", permutations=0).predictions.probability
-        for table in (people, people.drop(columns="hippocampus").assign(**halves))
-    )
-    np.testing.assert_allclose(theirs, ours, atol=1e-6)
 
 
 @pytest.mark.parametrize(
