@@ -70,13 +70,13 @@ def peers() -> None:
     cross_validate(problem, folds[:1]), weight_significance(problem, "gm", 10, seed=0)  # load the compiled kernels
 
     rows = trainings[0].rows
-    raw, inner = values[rows].astype(float), inner_folds(positive[rows])
+    raw, inner = values[rows].astype(float), inner_folds(positive[rows], trainings[0].own_sites)
     raw_fit = np.mean([seconds(partial(SVC(kernel="linear", C=cost).fit, raw, positive[rows])) for cost in COSTS[::3]])
     fits = len(folds) * ((inner.max() + 1) * len(COSTS) + 1)
     grams = fit_grams(channel, BRON, trainings)[0]
 
     def search(gram: np.ndarray, labels: np.ndarray) -> None:
-        own = inner_folds(labels)
+        own = inner_folds(labels, trainings[0].own_sites)
         for kept in (np.flatnonzero(own != fold) for fold in range(own.max() + 1)):
             part = gram[np.ix_(kept, kept)]
             for cost in COSTS:
@@ -96,7 +96,7 @@ def peers() -> None:
         ),
         (
             "Nested leave-one-out on given kernels",
-            seconds(lambda: [fit_machine(*pair) for pair in pairs]),
+            seconds(lambda: [fit_machine(*pair, trainings[0].own_sites) for pair in pairs]),
             8 * seconds(lambda: [search(*pair) for pair in pairs[::8]]),
             "8 of 64 outer folds",
         ),

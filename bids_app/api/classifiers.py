@@ -28,6 +28,7 @@ class TableClassifiers:
 
     performance: pd.DataFrame
     predictions: pd.DataFrame
+    scores: pd.DataFrame
     comparisons: pd.DataFrame
     multiclass: pd.DataFrame
     confusion: pd.DataFrame
@@ -120,8 +121,9 @@ def classify_table(
         raise DataError(f"No classifier could be evaluated. {' '.join(found.notes)}")
     tables = evaluation_tables(found, cohort.scans, [result.predictions for result in found.results])
     frames = {name: pd.DataFrame(dict(own.columns)) for name, own in (*tables.items(), *map_tables(found.maps))}
+    frames["scores"] = frames["scores"].astype({"repeat": int, "fold": int})
     return TableClassifiers(
         **{name: frames.get(name, pd.DataFrame()) for name in (*TABLES, "region_weights")},
         excluded=as_frame(cohort.excluded, Exclusion),
-        notes=(*cohort.notes, *found.notes),
+        notes=(*found.alerts, *cohort.notes, *found.notes),
     )

@@ -1,7 +1,7 @@
 """A cohort's whole analysis, cut into tasks that any executor can run."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,12 +12,13 @@ from bids_app.classification.classifier import fit_classifiers
 from bids_app.classification.contrasts import Contrast, Grouping
 from bids_app.classification.features import MAPPED_MODALITIES, FeatureSet, People
 from bids_app.classification.folds import Fold, fewer_folds
-from bids_app.classification.metrics import performance, spread_over_repeats
+from bids_app.classification.metrics import performance
 from bids_app.classification.permutation import Significance, chance_p, weight_significance
 from bids_app.classification.probability import at_prevalence, couple
 from bids_app.classification.results import ClassifierKey, Multiclass, Result
 from bids_app.classification.saved import SavedClassifiers
-from bids_app.classification.validation import Problem, by_repeat, cross_validate
+from bids_app.classification.scores import Scores
+from bids_app.classification.validation import Problem, cross_validate
 
 MAX_BATCH_FOLDS = 25  # enough that reading the features hardly counts, and few enough to share out evenly
 Task = Callable[[], Any]
@@ -84,23 +85,17 @@ class Analysis:
         return Problem(features, self.people, grouping.signs(contrast))
 
     def _cross_validate(self, trials: Sequence[Trial]) -> Iterator[dict[Contrast, dict[str, np.ndarray]]]:
-        """Yield each trial's probabilities (repeats, rows), by contrast and modality."""
+        """Yield each trial's probabilities for those left out of its folds, by contrast and modality."""
         batches = [{contrast: self._batches(trial, contrast) for contrast in trial.grouping.pairs} for trial in trials]
         done = self.run([task for own in batches for tasks in own.values() for task in tasks], "Cross-validation")
-        for trial, own in zip(trials, batches, strict=True):
-            yield {contrast: self._gather(trial, list(islice(done, len(tasks)))) for contrast, tasks in own.items()}
+        for own in batches:
+            yield {contrast: _gather(list(islice(done, len(tasks)))) for contrast, tasks in own.items()}
         next(done, None)  # lets the runner finish
 
     def _batches(self, trial: Trial, contrast: Contrast) -> list[Task]:
         problem, folds = self._problem(trial.features, trial.grouping, contrast), trial.folds
         size = int(np.clip(self.batch_mb // problem.megabytes_a_fold(), 1, MAX_BATCH_FOLDS))
         return [partial(cross_validate, problem, folds[start : start + size]) for start in range(0, len(folds), size)]
-
-    def _gather(self, trial: Trial, batches: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        return {
-            modality: by_repeat(trial.folds, np.concatenate([batch[modality] for batch in batches]), len(self.rows))
-            for modality in batches[0]
-        }
 
     def _test_against_chance(self, trials: Sequence[Trial]) -> dict[tuple, dict[str, float]]:
         tasks = {}
@@ -114,19 +109,15 @@ class Analysis:
     def _results(
         self, trial: Trial, contrast: Contrast, probabilities: dict[str, np.ndarray], chance: dict[str, float]
     ) -> Iterator[Result]:
-        """Yield each modality's result, in which a person's prediction is the mean of their probabilities over the
-        repeats.
-        """
-        signs = trial.grouping.signs(contrast)
-        for modality, repeats in probabilities.items():
-            tested = (signs != 0) & np.isfinite(repeats[0])
-            truth, probability = signs[tested] > 0, at_prevalence(repeats[:, tested].mean(axis=0), self.prevalence)
-            metrics = performance(probability, truth, len(trial.folds) > 1, self.prevalence)
-            metrics["p_chance"] = chance[modality]
-            if len(repeats) > 1:
-                metrics |= spread_over_repeats(at_prevalence(repeats[:, tested], self.prevalence), truth)
+        for modality, probability in probabilities.items():
+            scores = Scores.of(trial.folds, at_prevalence(probability, self.prevalence), trial.grouping.signs(contrast))
+            metrics = performance(scores, trial.scheme, self.prevalence) | {"p_chance": chance[modality]}
             key = trial.key(contrast.name, modality)
-            yield Result(key, *contrast.sides, self.rows[tested], truth, probability, metrics)
+            yield Result(key, *contrast.sides, replace(scores, row=self.rows[scores.row]), metrics)
+
+
+def _gather(batches: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {modality: np.concatenate([batch[modality] for batch in batches]) for modality in batches[0]}
 
 
 def _chance_key(trial: Trial, contrast: Contrast) -> tuple:
@@ -136,13 +127,14 @@ def _chance_key(trial: Trial, contrast: Contrast) -> tuple:
 
 def _multiclass(trial: Trial, probabilities: dict[Contrast, dict[str, np.ndarray]]) -> Iterator[Multiclass]:
     """Combine the classifiers of every pair of groups into confusion matrices. The most probable group wins."""
-    names, tested = trial.grouping.names, np.unique(np.concatenate([fold.test for fold in trial.folds]))
+    names, tested = trial.grouping.names, np.concatenate([fold.is_tested for fold in trial.folds])
+    truth = trial.grouping.classes[np.concatenate([fold.left_out for fold in trial.folds])[tested]]
     distinct = {frozenset(pair): contrast for contrast, pair in trial.grouping.pairs.items()}.values()
     for modality in next(iter(probabilities.values())):
-        pairs = {trial.grouping.pairs[one]: probabilities[one][modality][:, tested].mean(axis=0) for one in distinct}
+        pairs = {trial.grouping.pairs[one]: probabilities[one][modality][tested] for one in distinct}
         confusion = np.zeros((len(names), len(names)), int)
-        np.add.at(confusion, (trial.grouping.classes[tested], couple(pairs, len(names)).argmax(axis=1)), 1)
-        yield Multiclass(trial.key(":".join(names), modality), names, confusion)
+        np.add.at(confusion, (truth, couple(pairs, len(names)).argmax(axis=1)), 1)
+        yield Multiclass(trial.key(":".join(names), modality), names, confusion / (trial.folds[-1].repeat + 1))
 
 
 def _fit_final(problem: Problem, contrast: Contrast, permutations: int, seed: int) -> Final:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -32,15 +33,17 @@ def holm(p: np.ndarray) -> np.ndarray:
 def compare(results: Sequence[Result]) -> list[Comparison]:
     """Run all of McNemar's tests.
 
-    Each contrast and scheme has two families: against chance, and between classifiers.
+    Each contrast and scheme has three families: against chance, against the baseline, and between the others.
     """
     families = defaultdict(list)
-    for result in results:
+    for result in sorted(results, key=lambda result: result.key.is_baseline):
         families[result.key.contrast, result.key.cv].append(result)
     comparisons = []
     for family in families.values():
+        pairs = [pair for pair in combinations(family, 2) if _comparable(*pair)]
         comparisons += _tested([(result, None) for result in family])
-        comparisons += _tested([pair for pair in combinations(family, 2) if _comparable(*pair)])
+        comparisons += _tested([pair for pair in pairs if pair[1].key.is_baseline])
+        comparisons += _tested([pair for pair in pairs if not pair[1].key.is_baseline])
     return comparisons
 
 
@@ -49,18 +52,37 @@ def _comparable(first: Result, second: Result) -> bool:
     one, other = first.key, second.key
     differences = (one.source != other.source) + (one.features != other.features) + (one.modality != other.modality)
     tabular = {one.modality, other.modality} in ({"table"}, {"table", "gm"})
-    baseline = "covariates" in (one.features, other.features)
-    return (differences == 1 or tabular or baseline) and np.array_equal(first.rows, second.rows)
+    return (differences == 1 or tabular or other.is_baseline) and np.array_equal(first.rows, second.rows)
+
+
+def _counts_as_chance(result: Result | None) -> bool:
+    """Tell whether this is a baseline that does no better than chance. To beat it would prove nothing."""
+    if result is None or not result.key.is_baseline:
+        return False
+    return min(result.performance["auc"], result.performance["balanced_accuracy"]) <= 0.5
 
 
 def _discordant(first: Result, second: Result | None) -> tuple[int, int]:
-    right = first.predicted == first.truth
-    if second is None:
-        # Chance says "positive" as often as the classifier does, but blindly. These are its expected counts.
-        other = np.where(first.truth, first.predicted.mean(), 1 - first.predicted.mean())
-    else:
-        other = (second.predicted == second.truth).astype(float)
-    return round((1 - other[right]).sum()), round(other[~right].sum())
+    """Count the people whom one alone got right. Over repeats, each counts by how much more often that was so."""
+    scores = first.scores
+    right = scores.by_person(scores.right)
+    if second is None or _counts_as_chance(second):
+        guessed = scores.by_person(_right_by_chance(first))
+        return round(right @ (1 - guessed)), round((1 - right) @ guessed)
+    lead = right - second.scores.by_person(second.scores.right)
+    return round(lead[lead > 0].sum()), round(-lead[lead < 0].sum())
+
+
+def _right_by_chance(result: Result) -> np.ndarray:
+    """Return how often a rival is right that says "positive" as often as the classifier does, but blindly.
+
+    Where sites are left out it does so at each site, or a site's shift would pass for skill.
+    """
+    scores = result.scores
+    strata = scores.fold * (result.key.cv == "site")
+    said = np.bincount(strata, (scores.log_odds > 0) & scores.tested)[strata]
+    share = said / np.maximum(np.bincount(strata, scores.tested)[strata], 1)
+    return np.where(scores.truth, share, 1 - share)
 
 
 def _tested(pairs: Sequence[tuple[Result, Result | None]]) -> list[Comparison]:
@@ -68,6 +90,9 @@ def _tested(pairs: Sequence[tuple[Result, Result | None]]) -> list[Comparison]:
     exact, yates = np.array([mcnemar(*count) for count in counts]).reshape(-1, 2).T
     tests = np.column_stack([exact, yates, holm(exact), holm(yates)]).tolist()
     return [
-        Comparison(first.key, second.key if second else None, len(first.rows), *count, *p)
+        replace(
+            Comparison(first.key, second.key if second else None, len(first.rows), *count, *p),
+            counted_as_chance=_counts_as_chance(second),
+        )
         for (first, second), count, p in zip(pairs, counts, tests, strict=True)
     ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 ON_EVERYONE = "_all"  # ends the name of a set of grey matter that also takes the people who have no flow
+BASELINE_SET = "covariates"  # the feature set that sees no image
 MAPPED_MODALITIES = ("gm", "cbf", "table")
 
 
@@ -92,3 +93,13 @@ class People:
     site: np.ndarray
     scanner: np.ndarray
     is_control: np.ndarray
+
+    @property
+    def has_control_ages(self) -> bool:
+        return bool(np.isfinite(self.age[self.is_control]).any())
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        """Which of age, sex and site differ between people."""
+        known = {"age": self.age[np.isfinite(self.age)], "sex": self.sex[self.sex != ""], "site": self.scanner}
+        return tuple(name for name, values in known.items() if len(np.unique(values)) > 1)

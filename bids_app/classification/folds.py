@@ -1,6 +1,7 @@
 """Who is tested when. `classes` gives each row's class from 0, or -1 for someone who is never tested."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Fold:
     test: np.ndarray
     left_out: np.ndarray
     repeat: int = 0
+
+    @cached_property
+    def is_tested(self) -> np.ndarray:
+        """Which of those who are left out are tested."""
+        return np.isin(self.left_out, self.test)
 
 
 def make_folds(scheme: str, classes: np.ndarray, people: People, seed: int, repeats: int = REPEATS) -> list[Fold]:
@@ -59,13 +65,14 @@ def _trainable(fold: Fold, classes: np.ndarray) -> bool:
 def _leave_one_out(members: list[np.ndarray], random: np.random.Generator) -> list[Fold]:
     """Return a fold for each person.
 
-    A random person of each other class stays out too, or the training counts would betray the one who is tested.
+    A partner from each other class stays out too, to be compared with, and so that every fold trains on the same
+    counts. Partners are drawn at random, and take equal turns.
     """
-    return [
-        Fold(np.array([row]), np.array([row if rows is own else random.choice(rows) for rows in members]))
-        for own in members
-        for row in own
-    ]
+    folds = []
+    for own in members:
+        partners = [own if rows is own else np.resize(random.permutation(rows), len(own)) for rows in members]
+        folds += [Fold(np.array([row]), out) for row, out in zip(own, np.column_stack(partners), strict=True)]
+    return folds
 
 
 def _stratified(members: list[np.ndarray], random: np.random.Generator, repeat: int) -> list[Fold]:

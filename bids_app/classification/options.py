@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from bids_app.choices import SpaceName
 from bids_app.running.resources import Limits
 
+MAX_CHANCE_PERMUTATIONS = 999
+
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierOptions:

@@ -14,13 +14,14 @@ from bids_app.classification.correction import Training
 from bids_app.classification.features import Preprocessing
 from bids_app.classification.folds import Fold
 from bids_app.classification.machine import INNER_TOLERANCE, UnconvergedError, natural_cost
+from bids_app.classification.options import MAX_CHANCE_PERMUTATIONS
 from bids_app.classification.probability import from_log_odds
-from bids_app.classification.svm import solve_many
+from bids_app.classification.sites import balanced_weights
+from bids_app.classification.svm import solve
 from bids_app.classification.validation import Problem
 from bids_app.cohort.roc import auc
 from bids_app.imaging.jit import kernel
 
-MAX_CHANCE_PERMUTATIONS = 999
 ENOUGH_EXCEEDANCES = 50  # a test stops here, with p known to about 14% (Besag and Clifford, Biometrika 1991)
 BATCH = 100
 TIE = 1e-5  # statistics that differ by less than this share are equal
@@ -36,9 +37,9 @@ class Significance:
 
 
 def chance_p(problem: Problem, folds: Sequence[Fold], permutations: int, seed: int) -> dict[str, float]:
-    """Return each modality's permutation p for its pooled AUC over `folds`, which test nobody twice.
+    """Return each modality's permutation p for its AUC over `folds`, which test nobody twice.
 
-    Labels are shuffled within each test fold, and among the untested, so that every fold keeps its class counts.
+    Labels are shuffled, and people compared, within each test fold and site, so that all keep their class counts.
     """
     rows = np.flatnonzero(problem.signs)
     tests = [np.flatnonzero(np.isin(rows, fold.test)) for fold in folds]
@@ -46,20 +47,37 @@ def chance_p(problem: Problem, folds: Sequence[Fold], permutations: int, seed: i
     trainings = [_blind(problem.training(fold.left_out)) for fold in folds]
     preprocessing, channels = _blind_preprocessing(problem), problem.features.channels
     grams = {name: fit_grams(channel, preprocessing, trainings, rows)[0] for name, channel in channels.items()}
+    by_fold = {
+        modality: [joined([grams[name][n] for name in names]) for n in range(len(folds))]
+        for modality, names in problem.features.machines.items()
+    }
+    cells = np.zeros(len(rows), int)
+    if problem.training().corrects_sites:
+        cells = np.unique(problem.people.scanner[rows], return_inverse=True)[1] * (len(folds) + 1)
+    for number, test in enumerate(tests, start=1):
+        cells[test] += number
+    learners = [(np.isin(rows, training.rows), training.site_codes[rows].clip(min=0)) for training in trainings]
 
     def statistics(signs: np.ndarray) -> dict[str, np.ndarray]:
-        scores = {}
-        for modality, names in problem.features.machines.items():
-            by_fold = [joined([grams[name][n] for name in names]) for n in range(len(folds))]
-            scores[modality] = np.hstack([_test_scores(*fold, signs) for fold in zip(by_fold, tests, strict=True)])
+        scores = {
+            modality: np.hstack(
+                [
+                    _fit_fixed(gram, signs * learns, sites)[0][:, test]
+                    for gram, (learns, sites), test in zip(own, learners, tests, strict=True)
+                ]
+            )
+            for modality, own in by_fold.items()
+        }
         return {
-            modality: np.array([auc(*pair) for pair in zip(values, signs[:, tested] > 0, strict=True)])
+            modality: np.array([auc(*pair, cells[tested]) for pair in zip(values, signs[:, tested] > 0, strict=True)])
             for modality, values in from_log_odds(scores).items()
         }
 
     real = statistics(problem.signs[None, rows].astype(float))
+    if np.isnan(list(real.values())).any():
+        return dict.fromkeys(real, np.nan)
     reached = {modality: np.zeros(0, bool) for modality in real}
-    strata = [*tests, np.setdiff1d(np.arange(len(rows)), tested)]
+    strata = _members(cells)
     for signs in _shuffles(problem.signs[rows], strata, min(permutations, MAX_CHANCE_PERMUTATIONS), seed):
         for modality, null in statistics(signs).items():
             reached[modality] = np.append(reached[modality], null >= real[modality] * (1 - TIE))
@@ -76,16 +94,16 @@ def fixed_prediction_p(probability: np.ndarray, truth: np.ndarray, permutations:
 
 
 def weight_significance(problem: Problem, modality: str, permutations: int, seed: int) -> Significance:
-    """Test the weights of one channel's machine, fitted to everyone.
+    """Test the weights of one channel's machine, fitted to everyone, by shuffling labels within sites.
 
     Weights are divided by the sum of the dual coefficients. A real effect widens the margin and so shrinks every raw
     weight, which would hide it; for a hard margin this is Gaonkar's margin-aware statistic.
     """
     channel, training = problem.features.channels[modality], _blind(problem.training())
     (gram,), (corrections,) = fit_grams(channel, _blind_preprocessing(problem), [training])
-    real = problem.signs[training.rows].astype(float)
-    labels = [real[None], *_shuffles(real, [np.arange(len(real))], permutations, seed)]
-    coefficients = np.vstack([_fit_fixed(gram, signs)[1] for signs in labels], dtype=corrections[0].means.dtype)
+    real, sites = problem.signs[training.rows].astype(float), training.own_sites
+    labels = [real[None], *_shuffles(real, _members(sites), permutations, seed)]
+    coefficients = np.vstack([_fit_fixed(gram, signs, sites)[1] for signs in labels], dtype=corrections[0].means.dtype)
     coefficients /= np.abs(coefficients).sum(axis=1, keepdims=True)
     largest, sizes, counts = np.zeros(len(coefficients)), [], []
     for block, correction in zip(channel.blocks(), corrections, strict=True):
@@ -110,6 +128,10 @@ def _blind_preprocessing(problem: Problem) -> Preprocessing:
     return replace(problem.features.preprocessing, select=False, scale=True)
 
 
+def _members(codes: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(codes == code) for code in np.unique(codes)]
+
+
 def _shuffles(labels: np.ndarray, strata: list[np.ndarray], count: int, seed: int) -> Iterator[np.ndarray]:
     """Yield batches (permutations, people) of the labels, shuffled within each stratum."""
     random = np.random.default_rng([seed, len(strata)])
@@ -120,20 +142,15 @@ def _shuffles(labels: np.ndarray, strata: list[np.ndarray], count: int, seed: in
         yield batch
 
 
-def _fit_fixed(gram: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit_fixed(gram: np.ndarray, signs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Fit at a fixed C to each row of `signs`, which all leave out the same people. Returns scores and coefficients."""
-    training, coefficients = signs[0] != 0, np.zeros(signs.shape)
-    total = natural_cost(np.diagonal(gram)[training]) * training.sum()
-    scores, converged = solve_many(gram, signs, total, coefficients, INNER_TOLERANCE)
-    if not converged.all():
+    training = signs[0] != 0
+    bounds = natural_cost(np.diagonal(gram)[training]) * training.sum() * balanced_weights(signs, sites)
+    coefficients = bounds.copy()
+    scores, converged = solve(gram, bounds, sites, coefficients, INNER_TOLERANCE)
+    if not converged:
         raise UnconvergedError
     return scores, coefficients
-
-
-def _test_scores(gram: np.ndarray, test: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    hidden = signs.copy()
-    hidden[:, test] = 0
-    return _fit_fixed(gram, hidden)[0][:, test]
 
 
 def _sequential_p(reached: np.ndarray) -> float:

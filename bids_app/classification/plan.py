@@ -9,9 +9,11 @@ from bids_app.classification.analysis import Trial
 from bids_app.classification.contrasts import Contrast, Grouping, make_groupings, too_small
 from bids_app.classification.features import ON_EVERYONE, FeatureSet, People
 from bids_app.classification.folds import FOLDS, REPEATS, Fold, make_folds
+from bids_app.classification.sites import comparable
 
 MAX_LOST_TO_FLOW = 0.2  # if a larger share has no flow, grey matter is also classified on everyone
 SMALL_GROUP = 10
+MOST_NAMED_SITES = 8
 MAX_PEOPLE = 10_000  # in one contrast: time and memory grow with the square of the number
 WORKER_MB = 300  # a process with its libraries and a few images
 PERMUTATION_BYTES = 20  # for each person: a label, and a coefficient in two precisions
@@ -22,12 +24,13 @@ MIN_MEM_MB = 700  # nothing runs in less, whatever is asked
 class Plan:
     """The classifiers to fit and to validate.
 
-    `jobs` pairs each feature set with its groupings; `notes` are for the user.
+    `jobs` pairs each feature set with its groupings; `notes` are for the user, and `alerts` tell what may mislead.
     """
 
     jobs: list[tuple[FeatureSet, Grouping]] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    alerts: list[str] = field(default_factory=list)
 
 
 def drop_small(signs: dict[Contrast, np.ndarray], notes: list[str], what: str = "") -> dict[Contrast, np.ndarray]:
@@ -99,7 +102,7 @@ def make_plan(
         groupings = dict.fromkeys(grouping for _, grouping in plan.jobs)
         made = {grouping: make_folds(scheme, grouping.classes, people, seed, repeats) for grouping in groupings}
         folds = {
-            grouping: own for grouping, own in made.items() if _tests_every_class(scheme, grouping, own, plan.notes)
+            grouping: own for grouping, own in made.items() if _compares_every_pair(scheme, grouping, own, plan.notes)
         }
         plan.trials += [Trial(*job, scheme, folds[job[1]]) for job in plan.jobs if job[1] in folds]
     plan.notes += [
@@ -107,15 +110,47 @@ def make_plan(
         for contrast, own in signs.items()
         if min((own > 0).sum(), (own < 0).sum()) < SMALL_GROUP
     ]
+    compared = (
+        (contrast, grouping.signs(contrast))
+        for features, grouping in plan.jobs
+        for contrast in grouping.pairs
+        if features.preprocessing.correct_sites
+    )
+    plan.alerts += dict.fromkeys(filter(None, (_one_group_sites(*pair, people) for pair in compared)))
     return plan
 
 
-def _tests_every_class(scheme: str, grouping: Grouping, folds: list[Fold], notes: list[str]) -> bool:
+def _one_group_sites(contrast: Contrast, signs: np.ndarray, people: People) -> str:
+    """Say which sites have one side of the contrast only, and what follows from that. It is empty if there is none."""
+    mixed = comparable(signs, people.scanner)[signs != 0]
+    names = [name or "unknown" for name in np.setxor1d(people.scanner[signs > 0], people.scanner[signs < 0]).tolist()]
+    if not names:
+        return ""
+    listed = ", ".join(names[:MOST_NAMED_SITES]) + ", and more" * (len(names) > MOST_NAMED_SITES)
+    sites = f"site {listed} has" if len(names) == 1 else f"{len(names)} sites ({listed}) have"
+    start = f"In {contrast.name}, {sites} one group only, so a site's offset cannot be told from the disease."
+    if not mixed.any():
+        return f"{start} No site is corrected, and the classifiers may be telling scanners apart."
+    return (
+        f"{start} Those {np.count_nonzero(~mixed)} of {len(mixed)} people get no offset, and are tested but not "
+        "learnt from. Their scanner may move their scores, and the performance with them."
+    )
+
+
+def _compares_every_pair(scheme: str, grouping: Grouping, folds: list[Fold], notes: list[str]) -> bool:
     tested = np.concatenate([fold.test for fold in folds] or [np.zeros(0, int)])
     names = ", ".join(contrast.name for contrast in grouping.pairs)
-    if len(set(grouping.classes[tested])) < len(grouping.names):
-        notes.append(f"Skipped --cv {scheme} for {names}: a group is found at too few sites to leave one out.")
+    present = [set(grouping.classes[fold.left_out].tolist()) for fold in folds]
+    if not all(any(set(pair) <= own for own in present) for pair in grouping.pairs.values()):
+        notes.append(f"Skipped --cv {scheme} for {names}: no site that can be left out has both groups.")
         return False
+    for contrast, pair in grouping.pairs.items():
+        unpaired = [fold.test for fold, own in zip(folds, present, strict=True) if not set(pair) <= own]
+        if count := sum(np.count_nonzero(grouping.signs(contrast)[test]) for test in unpaired):
+            notes.append(
+                f"Under --cv {scheme}, {count} people of {contrast.name} get a prediction but count in no metric: "
+                "their site has nobody of the other group to compare them with."
+            )
     if scheme == "site" and (untested := int((grouping.classes >= 0).sum()) - len(tested)):
         notes.append(
             f"--cv site does not test {untested} people of {names}: they have no site, or it cannot be spared."

@@ -8,26 +8,25 @@ from scipy.special import expit, logit, softmax
 from bids_app.imaging.jit import kernel
 
 # The least slope, in standard errors. Below it, a fitted slope mostly tells whether the person left out fits the trend
-# of the rest: pooled over folds, that brought the AUC of null cohorts down to 0.45, and could turn a classifier round.
+# of the rest, and it could turn a classifier round.
 MIN_SLOPE_ERRORS = 1.5
 MAX_LOG_ODDS = 30.0  # keeps probabilities apart from 0 and 1 in float64
 NO_SPREAD = 1e-9  # in units of the margin
 NEWTON_STEPS = 100
 
 
-def fit_logistic(scores: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
+def fit_logistic(scores: np.ndarray, balanced: np.ndarray) -> tuple[float, float]:
     """Fit Platt's slope and offset, from held-out `scores` to log odds, for classes that are equally likely.
 
-    Both classes get the same weight and the same softened target, so that neither is favoured by being larger.
+    `balanced` holds signed weights, which sum to one half for the positives and to minus one half for the negatives.
+    Both classes also get the same softened target, so that neither is favoured by being larger.
     """
-    signs = np.where(positive, 1.0, -1.0)
-    positives = positive.sum()
-    weights = np.where(positive, 0.5 / positives, 0.5 / (len(scores) - positives))
+    signs, weights = np.sign(balanced), np.abs(balanced)
     middle = weights @ scores
     spread = np.sqrt(weights @ (scores - middle) ** 2)
     if spread < NO_SPREAD:
         return 0.0, 0.0
-    class_size = 2 * positives * (1 - positives / len(scores))  # the harmonic mean
+    class_size = 0.5 / (weights @ weights)  # at one site, the harmonic mean of both
     targets = 0.5 + signs * (0.5 - 1 / (class_size + 2))
     slope, offset = _newton((scores - middle) / spread, targets, weights)
     least = MIN_SLOPE_ERRORS * np.sqrt(2 / class_size)

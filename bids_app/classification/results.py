@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bids_app.classification.features import BASELINE_SET, ON_EVERYONE
+from bids_app.classification.scores import Scores
 from bids_app.cohort.cohort import Observation
 
 VALIDATION = ("auc", "auc_low", "auc_high", "balanced_accuracy")  # what a saved classifier keeps of its performance
@@ -20,6 +23,10 @@ class ClassifierKey(NamedTuple):
     features: str
     modality: str
     cv: str
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.features.removesuffix(ON_EVERYONE) == BASELINE_SET
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +49,29 @@ class Predictions:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One prediction for each tested person: their cohort `rows`, the `truth`, and the `probability` of `positive`.
+    """One classifier's validation. `performance`, the numeric columns of `performance.tsv`, follows from `scores`.
 
-    `performance` holds the numeric columns of `performance.tsv`.
+    The rest is one prediction for each tested person: their cohort `rows`, the `truth`, and the mean `probability` of
+    `positive`. The scores' `row` is the cohort's too.
     """
 
     key: ClassifierKey
     positive: str
     negative: str
-    rows: np.ndarray
-    truth: np.ndarray
-    probability: np.ndarray
+    scores: Scores
     performance: Mapping[str, float]
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.scores.people
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return self.scores.by_person(self.scores.truth) > 0
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        return self.scores.by_person(self.scores.probability)
 
     @property
     def predicted(self) -> np.ndarray:
@@ -69,7 +87,8 @@ class Result:
 class Multiclass:
     """The result of telling three or more groups apart.
 
-    `confusion` counts people by (true group, predicted group), both in the order of `groups`.
+    `confusion` counts people by (true group, predicted group), both in the order of `groups`. It is the mean over any
+    repeats.
     """
 
     key: ClassifierKey
@@ -90,7 +109,8 @@ class Multiclass:
 class Comparison:
     """McNemar's test on `n` people, of whom `only_first` were right by the first classifier alone.
 
-    `second` is None for the test against chance.
+    `second` is None for the test against chance. A baseline is always second, and if it does no better than chance,
+    chance takes its place and it is `counted_as_chance`.
     """
 
     first: ClassifierKey
@@ -102,6 +122,7 @@ class Comparison:
     p_yates: float
     p_exact_holm: float
     p_yates_holm: float
+    counted_as_chance: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +136,11 @@ class WeightMap:
 
 @dataclass(frozen=True, eq=False)
 class Classification:
-    """All results of the classifiers. `notes` say what was skipped and why."""
+    """All results of the classifiers. `notes` say what was skipped and why; `alerts`, what may mislead.
+
+    The last three fields are for the methods text: what the baseline saw, the feature sets that lost a slope in age,
+    and whether any site got an offset.
+    """
 
     results: tuple[Result, ...] = ()
     multiclass: tuple[Multiclass, ...] = ()
@@ -123,6 +148,10 @@ class Classification:
     maps: tuple[WeightMap, ...] = ()
     notes: tuple[str, ...] = ()
     unclassified: tuple["Unclassified", ...] = ()
+    alerts: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    detrended: tuple[str, ...] = ()
+    corrects_sites: bool = False
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,10 @@ class SavedModel:
 
 
 def _classifier(modality: str, entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Classifier:
-    parts = {
-        channel: Weights(**part | {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS})
-        for channel, part in entry["parts"].items()
-    }
-    return Classifier(**{**entry, "parts": parts})
+    parts, site_effects = {}, dict(entry.get("site_effects", {}))
+    for channel, part in entry["parts"].items():
+        numbers = dict(part)
+        for scanner, effect in numbers.pop("site_effects", {}).items():  # format 1 had them for each channel
+            site_effects[scanner] = site_effects.get(scanner, 0.0) + effect
+        parts[channel] = Weights(**numbers | {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS})
+    return Classifier(**{**entry, "parts": parts, "site_effects": site_effects})

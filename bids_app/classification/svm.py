@@ -1,9 +1,9 @@
 """The dual of a support vector machine, solved on a Gram matrix from a warm start.
 
 The unknowns are signed coefficients, ``sign * alpha``. Each lies between 0 and its person's signed `bound`
-(``sign * C * class weight``), and they sum to zero. A person whose bound is 0 takes no part, so the folds of a
-cross-validation share one matrix. The method is LIBSVM's: two coefficients at a time, chosen by their second-order
-gain (Fan, Chen and Lin, JMLR 2005).
+(``sign * C * weight``). They sum to zero at each site, which gives each site an intercept of its own. A person whose
+bound is 0 takes no part, so the folds of a cross-validation share one matrix. The method is LIBSVM's, site after site:
+two coefficients at a time, chosen by their second-order gain (Fan, Chen and Lin, JMLR 2005).
 """
 
 from typing import Any
@@ -93,13 +93,15 @@ def _round(
 
 
 @kernel
-def _intercept_range(bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """Return the least and the most that the intercept can be.
+def _intercept_range(
+    bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndarray, members: np.ndarray
+) -> tuple[float, float]:
+    """Return the least and the most that the intercept of one site's `members` can be.
 
     They meet, or leave room between them, at the optimum.
     """
     least, most = -np.inf, np.inf
-    for k in range(len(bounds)):
+    for k in members:
         gradient = np.sign(bounds[k]) - scores[k]
         least = max(least, gradient if coefficients[k] < max(bounds[k], 0.0) else -np.inf)
         most = min(most, gradient if coefficients[k] > min(bounds[k], 0.0) else np.inf)
@@ -121,83 +123,73 @@ def _best_multiple(bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndar
 
 
 def solve(
-    gram: np.ndarray, bounds: np.ndarray, coefficients: np.ndarray, tolerance: float
-) -> tuple[np.ndarray, float, bool]:
-    """Turn a start into the solution, in place. `gram` is (people, people) float64; the vectors are (people,).
+    gram: np.ndarray, bounds: np.ndarray, sites: np.ndarray, coefficients: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, bool]:
+    """Solve a problem for each row of `bounds` (problems, people), in place in that row of `coefficients`.
 
-    The start has the signs of `bounds` and sums to zero, at any scale: zeros, the solution at another C, or balanced
-    `bounds` themselves. Returns everyone's score ``gram @ coefficients``, the intercept, and whether it converged.
+    `gram` is (people, people) float64, and `sites` holds codes from 0. A start has the signs of its bounds and sums to
+    zero at each site, at any scale: the solution at another C, or balanced bounds themselves. Returns everyone's scores
+    ``coefficients @ gram``, and whether all converged.
     """
-    (scores,) = coefficients[None] @ gram
-    return scores, *_descend(gram, bounds, coefficients, scores, tolerance)
+    scores = coefficients @ gram  # one pass over the matrix for all
+    by_site, edges = np.argsort(sites, kind="stable"), np.append(0, np.cumsum(np.bincount(sites)))
+    return scores, _descend_all(gram, bounds, by_site, edges, coefficients, scores, tolerance)
 
 
 @kernel
-def _descend(
-    gram: np.ndarray, bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndarray, tolerance: float
-) -> tuple[float, bool]:
-    """Run the solver of `solve`. `scores` are those of the start, and are updated with the coefficients."""
-    _best_multiple(bounds, coefficients, scores)
-    budget = STEPS_PER_PERSON * len(bounds)
-    candidates = np.empty(len(bounds), np.int64)
-    while True:
-        least, most = _intercept_range(bounds, coefficients, scores)
-        if least - most < tolerance or budget <= 0:
-            return (least + most) / 2, least - most < tolerance
-        count = 0
-        for k in range(len(bounds)):
-            gradient = np.sign(bounds[k]) - scores[k]
-            candidates[count] = k
-            count += ((coefficients[k] < max(bounds[k], 0.0)) & (gradient > most)) | (
-                (coefficients[k] > min(bounds[k], 0.0)) & (gradient < least)
-            )
-        active = candidates[:count]
-        values, own_bounds = coefficients[active], bounds[active]
-        target = max(ROUND_GAIN * (least - most), tolerance / 2)
-        budget -= _round(gram, active, own_bounds, values, np.sign(own_bounds) - scores[active], target)
-        for k, person in enumerate(active):
-            if values[k] != coefficients[person]:
-                _add_scaled(scores, gram[person], values[k] - coefficients[person])
-                coefficients[person] = values[k]
+def _descend_all(
+    gram: np.ndarray,
+    bounds: np.ndarray,
+    by_site: np.ndarray,
+    edges: np.ndarray,
+    coefficients: np.ndarray,
+    scores: np.ndarray,
+    tolerance: float,
+) -> bool:
+    """Run the solver of `solve`, up to the first problem that does not converge. The `scores` are kept up to date."""
+    for problem in range(len(bounds)):
+        own_bounds, values, own_scores = bounds[problem], coefficients[problem], scores[problem]
+        _best_multiple(own_bounds, values, own_scores)
+        budget = STEPS_PER_PERSON * len(values)
+        while budget > 0:
+            steps = 0
+            for site in range(len(edges) - 1):
+                members = by_site[edges[site] : edges[site + 1]]
+                steps += _improve(gram, own_bounds, members, values, own_scores, tolerance)
+            if not steps:
+                break
+            budget -= steps
+        if budget <= 0:
+            return False
+    return True
 
 
 @kernel
-def balanced_bounds(signs: np.ndarray, total: float) -> np.ndarray:
-    """Return signed bounds that give each class half of `total`, which is C times the number of people.
-
-    `signs` is +1, -1, or 0 for someone left out.
-    """
-    positives, negatives = (signs > 0).sum(), (signs < 0).sum()
-    return np.array([sign * total / (2 * (positives if sign > 0 else negatives)) for sign in signs])
-
-
-@kernel
-def midpoint(scores: np.ndarray, bounds: np.ndarray) -> float:
-    """Return the score halfway between the means of the two classes, given balanced `bounds`.
-
-    At small C the intercept hangs on the two most extreme people, or on rounding. This origin does neither, so scores
-    measured from it can be pooled across folds.
-    """
-    return (scores * np.abs(bounds)).sum() / np.abs(bounds).sum()
-
-
-@kernel
-def solve_many(
-    gram: np.ndarray, signs: np.ndarray, total: float, coefficients: np.ndarray, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Solve one class-balanced problem for each row of `signs` (problems, people), from that row of `coefficients`.
-
-    Returns everyone's scores about the midpoint (problems, people), and whether each problem converged. It stops at
-    the first that does not.
-    """
-    for problem in range(len(signs)):
-        if not coefficients[problem].any():
-            _add_scaled(coefficients[problem], balanced_bounds(signs[problem], total), 1.0)
-    scores, converged = coefficients @ gram, np.zeros(len(signs), np.bool_)  # one pass over the matrix for all
-    for problem in range(len(signs)):
-        bounds, own = balanced_bounds(signs[problem], total), scores[problem]
-        _, converged[problem] = _descend(gram, bounds, coefficients[problem], own, tolerance)
-        if not converged[problem]:
-            break
-        own -= midpoint(own, bounds)
-    return scores, converged
+def _improve(
+    gram: np.ndarray,
+    bounds: np.ndarray,
+    members: np.ndarray,
+    coefficients: np.ndarray,
+    scores: np.ndarray,
+    tolerance: float,
+) -> int:
+    """Run a round on those of one site's `members` who violate optimality. Returns the steps, or 0 if none does."""
+    least, most = _intercept_range(bounds, coefficients, scores, members)
+    if least - most < tolerance:
+        return 0
+    candidates, count = np.empty(len(members), np.int64), 0
+    for k in members:
+        gradient = np.sign(bounds[k]) - scores[k]
+        candidates[count] = k
+        count += ((coefficients[k] < max(bounds[k], 0.0)) & (gradient > most)) | (
+            (coefficients[k] > min(bounds[k], 0.0)) & (gradient < least)
+        )
+    active = candidates[:count]
+    values, own_bounds = coefficients[active], bounds[active]
+    target = max(ROUND_GAIN * (least - most), tolerance / 2)
+    steps = _round(gram, active, own_bounds, values, np.sign(own_bounds) - scores[active], target)
+    for k, person in enumerate(active):
+        if values[k] != coefficients[person]:
+            _add_scaled(scores, gram[person], values[k] - coefficients[person])
+            coefficients[person] = values[k]
+    return steps

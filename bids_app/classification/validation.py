@@ -10,6 +10,7 @@ from bids_app.classification.correction import Training
 from bids_app.classification.features import FeatureSet, People
 from bids_app.classification.folds import Fold
 from bids_app.classification.probability import from_log_odds
+from bids_app.classification.sites import comparable
 
 NOBODY = np.zeros(0, int)
 
@@ -23,10 +24,14 @@ class Problem:
     signs: np.ndarray
 
     def training(self, left_out: np.ndarray = NOBODY) -> Training:
+        """Return the people to learn from. Where sites are corrected, those of a site with one class are not."""
         seen = np.ones(len(self.signs), bool)
         seen[left_out] = False
-        rows = np.flatnonzero(seen & (self.signs != 0))
-        return Training(self.people, rows, self.signs[rows] > 0, np.flatnonzero(seen & self.people.is_control))
+        mixed = comparable(self.signs * seen, self.people.scanner)
+        corrects = self.features.preprocessing.correct_sites and bool(mixed.any())
+        rows = np.flatnonzero(mixed if corrects else self.signs * seen)
+        controls = np.flatnonzero(seen & self.people.is_control)
+        return Training(self.people, rows, self.signs[rows] > 0, controls, corrects)
 
     def megabytes_a_fold(self) -> float:
         """Return an upper bound on the memory of each fold of a batch: Gram matrices, corrections and weights."""
@@ -36,18 +41,10 @@ class Problem:
 
 
 def cross_validate(problem: Problem, folds: Sequence[Fold]) -> dict[str, np.ndarray]:
-    """Return each modality's probabilities of the positive class, for the test people of one fold after another."""
+    """Return each modality's probabilities of the positive class, for those left out of one fold after another."""
     fitted = fit_classifiers(problem.features, [problem.training(fold.left_out) for fold in folds])
     modalities = list(problem.features.machines)
-    requests = [(own[name], fold.test) for name in modalities for own, fold in zip(fitted, folds, strict=True)]
+    requests = [(own[name], fold.left_out) for name in modalities for own, fold in zip(fitted, folds, strict=True)]
     decisions = decision_values(problem.features, problem.people, requests)
     log_odds = [classifier.log_odds(values) for (classifier, _), values in zip(requests, decisions, strict=True)]
     return from_log_odds(dict(zip(modalities, np.concatenate(log_odds).reshape(len(modalities), -1), strict=True)))
-
-
-def by_repeat(folds: Sequence[Fold], probabilities: np.ndarray, rows: int) -> np.ndarray:
-    """Arrange what `cross_validate` gave as (repeats, rows), with NaN for whoever was not tested."""
-    table = np.full((max(fold.repeat for fold in folds) + 1, rows), np.nan)
-    repeats = np.repeat([fold.repeat for fold in folds], [len(fold.test) for fold in folds])
-    table[repeats, np.concatenate([fold.test for fold in folds])] = probabilities
-    return table

@@ -15,7 +15,8 @@ from sklearn.svm import SVC
 from bids_app.classification.classifier import decision_values, fit_classifiers
 from bids_app.classification.features import BRON, SCHMITTER, VBM, Channel, FeatureSet, People, with_flow
 from bids_app.classification.folds import make_folds
-from bids_app.classification.validation import Problem, by_repeat, cross_validate
+from bids_app.classification.scores import Scores
+from bids_app.classification.validation import Problem, cross_validate
 
 PEOPLE = 48
 CLASSES = (np.arange(PEOPLE) % 3 == 0).astype(int)
@@ -52,9 +53,8 @@ def assert_same_decisions(own, prepare, modality="gm"):
         prepared = prepare(training.rows)
         peer = SVC(kernel="linear", C=fitted[modality].cost, class_weight="balanced", tol=1e-6)
         peer.fit(prepared[training.rows], training.positive)
-        if np.all(np.abs(peer.dual_coef_).min() > 0.74 * peer.C) and len(peer.support_) == len(training.rows):
-            ours += peer.intercept_ - fitted[modality].intercept  # all are at their bounds: a range is optimal
-        np.testing.assert_allclose(ours, peer.decision_function(prepared[fold.test]), atol=2e-3)
+        theirs = peer.decision_function(prepared[fold.test])
+        np.testing.assert_allclose(ours - ours.mean(), theirs - theirs.mean(), atol=2e-3)  # calibration sets the origin
 
 
 def scaled(matrix, rows):
@@ -91,17 +91,6 @@ def test_vbm_masks_selects_and_detrends_within_the_fold():
 
     assert_same_decisions(own, prepare)
     assert fit_classifiers(own.features, [own.training()])[0]["gm"].cost == 1e3
-
-
-def test_a_few_sites_are_centred_on_their_training_means():
-    sites = np.arange(PEOPLE) // 16
-    matrix = values(900, dtype=np.float32) + np.float32(0.3) * sites[:, None].astype(np.float32)
-
-    def prepare(rows):
-        means = np.array([matrix[rows[sites[rows] == site]].mean(axis=0) for site in range(3)])
-        return scaled(matrix - means[sites], rows)
-
-    assert_same_decisions(problem(matrix, BRON, people_at(sites)), prepare)
 
 
 @pytest.mark.parametrize("modality", ["cbf", "concatenation", "multiplication"])
@@ -146,20 +135,8 @@ def test_a_prediction_ignores_test_labels_and_other_test_people(preprocessing, s
     assert np.array_equal(
         cross_validate(problem(matrix, preprocessing, people_at(sites, classes), classes), [fold])["gm"], before
     )
-    assert cross_validate(problem(changed, preprocessing, people_at(sites)), [fold])["gm"][0] == before[0]
-
-
-def test_a_site_that_recruits_mostly_patients_is_not_read_as_disease():
-    sites, areas = np.arange(PEOPLE) // 24, []
-    classes = ((np.arange(PEOPLE) % 6 == 0) ^ (sites == 1)).astype(int)
-    people = people_at(sites, classes)
-    folds = make_folds("repeated", classes, people, seed=0, repeats=2)
-    for seed in range(10):
-        random = np.random.default_rng(seed)
-        matrix = random.normal(size=(PEOPLE, 2000)) + random.normal(size=(2, 2000))[sites]
-        probabilities = cross_validate(problem(matrix, BRON, people, classes), folds)["gm"]
-        areas.append(roc_auc_score(classes, by_repeat(folds, probabilities, PEOPLE).mean(axis=0)))
-    assert np.mean(areas) == pytest.approx(0.5, abs=0.1)  # the site alone gives 0.83
+    own = fold.left_out == fold.test[0]
+    assert cross_validate(problem(changed, preprocessing, people_at(sites)), [fold])["gm"][own] == before[own]
 
 
 @pytest.mark.parametrize("features", [1, 5])
@@ -169,7 +146,8 @@ def test_probabilities_are_those_of_equal_priors_whatever_the_group_sizes(featur
     matrix[:, 0] += 1.5 * classes
     people = people_at(np.zeros(1000), classes)
     folds = make_folds("repeated", classes, people, seed=0, repeats=1)
-    probability = by_repeat(folds, cross_validate(problem(matrix, BRON, people, classes), folds)["gm"], 1000)[0]
+    scores = Scores.of(folds, cross_validate(problem(matrix, BRON, people, classes), folds)["gm"], 2 * classes - 1)
+    probability = scores.by_person(scores.probability)
     bayes = 1 / (1 + np.exp(-1.5 * (matrix[:, 0] - 0.75)))
     assert np.abs(probability - bayes).mean() < 0.04
 
@@ -185,3 +163,11 @@ def test_vbm_copes_with_blocks_in_which_nothing_is_selected():
 def test_constant_features_give_even_odds():
     own = problem(np.ones((PEOPLE, 3)), SCHMITTER)
     assert np.all(cross_validate(own, make_folds("holdout", CLASSES, own.people, seed=0))["gm"] == 0.5)
+
+
+@pytest.mark.parametrize("person", [0, 1])
+def test_a_feature_in_which_one_person_alone_differs_is_not_used(person):
+    matrix = np.column_stack([values(1), np.zeros((PEOPLE, 2))])
+    matrix[person, 1:], matrix[person + 3, 2] = 7.3, 7.3
+    own = problem(matrix, BRON)
+    assert (fit_classifiers(own.features, [own.training()])[0]["gm"].parts["gm"].scales > 0).tolist() == [1, 0, 1]

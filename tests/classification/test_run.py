@@ -8,8 +8,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logit
-from sklearn.metrics import roc_auc_score
+from scipy.special import expit, logit
 
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.run.step import check_classification, predict_scans, run_classification
@@ -57,17 +56,24 @@ def fitted(tmp_path_factory):
     return folder
 
 
-def test_performance_follows_from_one_prediction_a_person(fitted):
+def test_performance_follows_from_the_scores_that_are_written(fitted):
     performance, predictions = read(fitted, "performance").set_index(KEY), read(fitted, "predictions")
+    scores = read(fitted, "scores").groupby(KEY)
     assert performance.index.is_unique
     assert set(predictions.modality[predictions.features == "selection"]) == MODALITIES
     assert set(predictions.session_id) == {"ses-0"}
     for key, own in predictions.groupby(KEY):
-        positive, row = key[1].split(":")[0], performance.loc[key]
+        positive, row, written = key[1].split(":")[0], performance.loc[key], scores.get_group(key)
         assert own.participant_id.is_unique
         assert row.n == len(own) == sum(SIZES[group] for group in key[1].split(":"))
-        assert row.auc == pytest.approx(roc_auc_score(own.truth == positive, own.probability), abs=0.01)
-        assert row.sensitivity == pytest.approx(np.mean(own.predicted[own.truth == positive] == positive))
+        pairs = written[written.truth == positive].merge(written[written.truth != positive], on="fold")
+        assert row.auc == pytest.approx(np.sign(pairs.score_x - pairs.score_y).mean() / 2 + 0.5)
+        assert (row.sensitivity, row.specificity) == pytest.approx(
+            [(pairs.score_x > 0).mean(), (pairs.score_y <= 0).mean()]
+        )
+        assert own.probability.values == pytest.approx(
+            expit(written.score).groupby(written.participant_id).mean().values
+        )
         assert np.isfinite(row.auc_repeat_sd) == (key[4] == "repeated")
     found = performance.loc["morphoflow", "AD:CN", "hippocampus", "gm", "repeated"]
     assert found.auc > 0.9
@@ -76,7 +82,7 @@ def test_performance_follows_from_one_prediction_a_person(fitted):
 
 def test_three_groups_get_a_confusion_matrix(fitted):
     confusion = read(fitted, "confusion").query("features == 'selection' and modality == 'gm' and cv == 'repeated'")
-    assert confusion.groupby("truth")["count"].sum().to_dict() == SIZES
+    assert confusion.groupby("truth")["count"].sum().to_dict() == pytest.approx(SIZES)
     assert confusion.query("truth == predicted")["count"].sum() > 0.8 * sum(SIZES.values())
 
 

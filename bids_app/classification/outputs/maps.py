@@ -30,7 +30,7 @@ def write_images(
     folder: Path, key: ClassifierKey, images: Mapping[str, Volume], parameters: Mapping
 ) -> dict[str, Path]:
     """Write `weight`, `p` and `pfwe`, which lie in the built-in template's space."""
-    stem = f"contrast-{_label(key.contrast)}_features-{key.features}_modality-{key.modality}_space-{TEMPLATE_NAME}"
+    stem = f"contrast-{file_label(key.contrast)}_features-{key.features}_modality-{key.modality}_space-{TEMPLATE_NAME}"
     paths = {name: folder / f"{stem}_{name}.nii.gz" for name in images}
     for name, image in images.items():
         sidecar = {"Description": f"{IMAGE_MEANINGS[name]} NaN where not used.", "Contrast": key.contrast, **parameters}
@@ -41,8 +41,8 @@ def write_images(
 
 def write_study_template(folder: Path, brain: Volume, purpose: str, people: int) -> None:
     sidecar = {"Description": "The mean brain of these people, in their mean shape.", "People": people}
-    write_json(folder / f"space-study_desc-{_label(purpose)}_T1w.json", sidecar)
-    write_image(folder / f"space-study_desc-{_label(purpose)}_T1w.nii.gz", brain)
+    write_json(folder / f"space-study_desc-{file_label(purpose)}_T1w.json", sidecar)
+    write_image(folder / f"space-study_desc-{file_label(purpose)}_T1w.nii.gz", brain)
 
 
 def map_tables(maps: Sequence[WeightMap]) -> Iterator[tuple[str, DescribedTable]]:
@@ -58,7 +58,7 @@ def map_tables(maps: Sequence[WeightMap]) -> Iterator[tuple[str, DescribedTable]
             yield name, DescribedTable(keys | values, description, MEANINGS)
 
 
-def _label(text: str) -> str:
+def file_label(text: str) -> str:
     """Reduce text to letters and digits for a file's name, with a hash if other characters were dropped."""
     spelt = text.replace(":", "vs").replace("+", "and")
     label = re.sub(r"[^A-Za-z0-9]", "", spelt)[:60]

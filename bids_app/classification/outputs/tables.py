@@ -21,18 +21,20 @@ from bids_app.dataset.scan import derivative
 from bids_app.io.files import remove_folder, write_bytes
 from bids_app.io.tables import read_rows, remove_tables, write_described
 
-TABLES = ("performance", "predictions", "comparisons", "multiclass", "confusion", "unclassified")
+TABLES = ("performance", "predictions", "scores", "comparisons", "multiclass", "confusion", "unclassified")
 MAPS = "maps"
 CLASSIFIERS_FILE = "classifiers.json"
 ARRAYS = "classifiers"
 PERFORMANCE = {
     "n": "People tested.",
-    "auc": "Area under the ROC curve of one probability a person.",
+    "auc": "Share of positive-negative pairs within the folds of scores.tsv that are in order; a tie is half.",
     "auc_low": "Lower end of its 95% interval.",
     "auc_high": "Upper end of its 95% interval.",
-    "sensitivity": "Share of positives predicted positive.",
-    "specificity": "Share of negatives predicted negative.",
+    "sensitivity": "Share of positives predicted positive in each fold, averaged by the folds' numbers of pairs.",
+    "specificity": "Share of negatives predicted negative, likewise.",
     "balanced_accuracy": "Mean of sensitivity and specificity.",
+    "balanced_accuracy_low": "Lower end of its 95% interval.",
+    "balanced_accuracy_high": "Upper end of its 95% interval.",
     "ppv": "Positive predictive value, among the people tested or at --prevalence.",
     "npv": "Negative predictive value, likewise.",
     "lr_positive": "Sensitivity / (1 - specificity); n/a with no false positive.",
@@ -41,19 +43,20 @@ PERFORMANCE = {
     "n_positive": "Positives tested.",
     "n_negative": "Negatives tested.",
     "best_sum": "Largest sensitivity + specificity at any threshold. Optimistic: it is chosen on the people tested.",
-    "auc_repeat_mean": "Mean of each repeat's AUC.",
+    "auc_repeat_mean": "Mean of each repeat's AUC, which is auc.",
     "auc_repeat_sd": "Their SD: the effect of the split, not a standard error.",
-    "balanced_accuracy_repeat_mean": "Mean of each repeat's balanced accuracy.",
+    "balanced_accuracy_repeat_mean": "Mean of each repeat's balanced accuracy, which is balanced_accuracy.",
     "balanced_accuracy_repeat_sd": "Their SD.",
 }
 COMPARISON = {
     "n": "People tested by both.",
-    "only_first": "People whom the first classifier alone got right.",
+    "only_first": "People whom the first alone got right. Over repeats, each counts by how much more often it did.",
     "only_second": "People whom the other alone got right.",
     "p_exact": "McNemar's exact test, two-sided.",
     "p_yates": "McNemar's chi-square test with Yates' correction.",
-    "p_exact_holm": "p_exact with Holm's adjustment, within the contrast and scheme.",
+    "p_exact_holm": "p_exact with Holm's adjustment, within the contrast, the scheme and the kind of rival.",
     "p_yates_holm": "p_yates likewise.",
+    "counted_as_chance": "1 if the other is the covariates and did no better than chance, which then took its place.",
 }
 MEANINGS = {
     "source": "Whose measures: morphoflow, freesurfer or measures.",
@@ -67,9 +70,12 @@ MEANINGS = {
     "truth": "The person's own group.",
     "predicted": "The more probable group.",
     "probability": "Of the contrast's positive side, at equal priors or at --prevalence.",
+    "repeat": "The repeat of the cross-validation, from 1.",
+    "fold": "The fold, numbered from 1 through all the repeats. One fitted classifier gave all its scores.",
+    "score": "Log odds of the positive side, at equal priors or at --prevalence. Above zero, it is predicted.",
     "caution": "Why this probability deserves less trust.",
     "accuracy": "Share of people put in their own group.",
-    "count": "People with this truth and this prediction.",
+    "count": "People with this truth and this prediction; the mean over any repeats.",
     "reason": "Why the person is in none of these classifiers.",
     **PERFORMANCE,
 }
@@ -102,6 +108,7 @@ def evaluation_tables(
     tables |= {"predictions": _predictions(scans, predictions)} if predictions else {}
     tables |= _multiclass(found.multiclass) if found.multiclass else {}
     if found.results:
+        tables["scores"] = _scores(scans, found.results)
         tables |= {"comparisons": _comparisons(found.comparisons), "performance": _performance(found.results)}
     return tables
 
@@ -131,7 +138,28 @@ def _predictions(scans: Sequence[Observation], predictions: Sequence[Predictions
     }
     if any(own.cautions for own in predictions):
         columns["caution"] = [caution for own in predictions for caution in own.cautions]
-    return DescribedTable(columns, "Predictions by classifiers that never saw the person.", digits=12)
+    description = (
+        "Predictions by classifiers that never saw the person; the mean over any repeats. An AUC of these would be "
+        "biased under cross-validation: use scores.tsv."
+    )
+    return DescribedTable(columns, description, digits=12)
+
+
+def _scores(scans: Sequence[Observation], results: Sequence[Result]) -> DescribedTable:
+    ordered = [result.scores.take(np.argsort(result.scores.row, kind="stable")) for result in results]
+    rows, counts = np.concatenate([own.row for own in ordered]), [len(own.row) for own in ordered]
+    sides = [np.array([result.negative, result.positive], object) for result in results]
+    keys = key_columns(result.key for result in results)
+    columns = {
+        "participant_id": np.array([scan.participant for scan in scans], object)[rows],
+        "session_id": np.array([scan.session for scan in scans], object)[rows],
+        **{name: np.array(values, object).repeat(counts) for name, values in keys.items()},
+        "truth": np.concatenate([names[own.truth.astype(int)] for names, own in zip(sides, ordered, strict=True)]),
+        "repeat": np.concatenate([own.repeat for own in ordered]) + 1.0,  # floats are the quickest to write
+        "fold": np.concatenate([own.fold for own in ordered]) + 1.0,
+        "score": np.concatenate([own.log_odds for own in ordered]),
+    }
+    return DescribedTable(columns, "What each fold's classifier said of everyone who stayed out of it.", digits=10)
 
 
 def write_scan_predictions(prefix: Path, row: int, predictions: Sequence[Predictions]) -> None:
@@ -154,15 +182,15 @@ def _comparisons(comparisons: Sequence[Comparison]) -> DescribedTable:
     columns = {
         **key_columns(test.first for test in comparisons),
         **{f"other_{name}": others[name] for name in ("source", "features", "modality")},
-        **{name: np.array([getattr(test, name) for test in comparisons]) for name in COMPARISON},
+        **{name: np.array([getattr(test, name) for test in comparisons]) * 1 for name in COMPARISON},
     }
-    return DescribedTable(columns, "McNemar's tests on one prediction a person.", COMPARISON)
+    return DescribedTable(columns, "McNemar's tests, in which a person counts once.", COMPARISON)
 
 
 def _multiclass(results: Sequence[Multiclass]) -> dict[str, DescribedTable]:
     summary = {
         **key_columns(result.key for result in results),
-        "n": [int(result.confusion.sum()) for result in results],
+        "n": [round(result.confusion.sum()) for result in results],
         "accuracy": np.array([result.accuracy for result in results]),
         "balanced_accuracy": np.array([result.balanced_accuracy for result in results]),
     }
@@ -174,7 +202,7 @@ def _multiclass(results: Sequence[Multiclass]) -> dict[str, DescribedTable]:
         **key_columns(result.key for result, _, _ in cells),
         "truth": [result.groups[truth] for result, truth, _ in cells],
         "predicted": [result.groups[predicted] for result, _, predicted in cells],
-        "count": [int(result.confusion[truth, predicted]) for result, truth, predicted in cells],
+        "count": np.array([result.confusion[truth, predicted] for result, truth, predicted in cells]),
     }
     return {
         "multiclass": DescribedTable(summary, "Three or more groups told apart at once.", meanings),

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from bids_app.classification.results import Classification, ClassifierKey, Predi
 from bids_app.classification.run.features import tabular_sets
 from bids_app.classification.run.voxels import Images, scratch_folder
 from bids_app.classification.saved import SavedClassifiers
+from bids_app.classification.scores import Scores
 from bids_app.classification.store import SavedModel
 from bids_app.cohort.cohort import Cohort
 from bids_app.derivatives.model import check_provenance, read_provenance
@@ -135,7 +137,8 @@ def _evaluate(predictions: Predictions, cohort: Cohort, options: ClassifierOptio
     truth, probability = predictions.truth[tested] == predictions.positive, predictions.probability[tested]
     if truth.all() or not truth.any():
         return []
-    metrics = performance(probability, truth, cross_validated=False, prevalence=options.prevalence)
+    scores = Scores.of_one_classifier(probability, truth)
+    metrics = performance(scores, EXTERNAL, options.prevalence)
     metrics["p_chance"] = fixed_prediction_p(probability, truth, options.permutations, options.seed)
     sides = predictions.positive, predictions.negative
-    return [Result(predictions.key, *sides, predictions.rows[tested], truth, probability, metrics)]
+    return [Result(predictions.key, *sides, replace(scores, row=predictions.rows[tested]), metrics)]

@@ -32,6 +32,7 @@ from bids_app.classification.results import Classification
 from bids_app.classification.run.features import tabular_sets
 from bids_app.classification.run.saving import region_weights, save_finals
 from bids_app.classification.run.voxels import Images, scratch_folder
+from bids_app.classification.sites import comparable
 from bids_app.cohort.cohort import OWN, Cohort
 from bids_app.cohort.voxels import VoxelSpace
 from bids_app.errors import UsageError
@@ -97,7 +98,17 @@ def classify_cohort(
             maps = tuple(region_weights(final, modality) for final in finals for modality in final.significance)
 
     return Classification(
-        tuple(results), tuple(multiclass), tuple(compare(results)), maps, (*notes, *plan.notes), unclassified
+        results=tuple(results),
+        multiclass=tuple(multiclass),
+        comparisons=tuple(compare(results)),
+        maps=maps,
+        notes=(*notes, *plan.notes),
+        unclassified=unclassified,
+        alerts=tuple(plan.alerts),
+        covariates=people.varying,
+        detrended=tuple(own.name for own in sets if own.preprocessing.detrend and people.has_control_ages),
+        corrects_sites="site" in people.varying
+        and any(comparable(own, people.scanner).any() for own in signs.values()),
     )
 
 
@@ -110,7 +121,7 @@ def _check_people(eligible: EligibleRows, people: People, options: ClassifierOpt
     notes = [
         f"The classifiers leave out {source}: it has measured under half of the people." for source in eligible.dropped
     ]
-    if not np.isfinite(people.age[people.is_control]).any():
+    if not people.has_control_ages:
         notes.append("No control has an age, so the classifiers' features are not detrended for it.")
     return notes
 

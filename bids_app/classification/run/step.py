@@ -75,7 +75,7 @@ def run_classification(
 
         found = classify_cohort(contrasts, cohort, options, output_dir, folder)
         write_evaluation(folder, found, cohort.scans, [result.predictions for result in found.results])
-    for note in found.notes:
+    for note in (*found.alerts, *found.notes):
         log.warning("%s", note)
     if found.results:
         log.info("Evaluated %d classifiers: %s", len(found.results), output_dir / "group" / "performance.tsv")

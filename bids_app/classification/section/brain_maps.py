@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from nilearn.plotting import plot_stat_map
 
 from bids_app.classification.results import WeightMap
-from bids_app.classification.section.words import MODALITY_NAMES, contrast_sides
+from bids_app.classification.section.words import MODALITY_NAMES, contrast_sides, feature_name
 from bids_app.figures import charts
 from bids_app.figures.finished import Chart
 from bids_app.figures.words import SIGNIFICANT
@@ -47,7 +47,7 @@ def weight_chart(weights: WeightMap) -> Chart:
         )
     elif p is not None:
         caption += f" No voxel has p < {SIGNIFICANT}."
-    heading = f"{MODALITY_NAMES[key.modality]}, {key.features} features"
+    heading = f"{MODALITY_NAMES[key.modality]}, {feature_name(key)}"
     name = ["map", key.contrast, key.features, key.modality]
     return charts.finish(figure, name, heading, caption, "png", MAP_DOTS_PER_INCH)
 

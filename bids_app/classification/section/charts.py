@@ -9,27 +9,31 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bids_app.classification.metrics import roc_curve
 from bids_app.classification.results import Result
-from bids_app.classification.section.words import COVARIATES_ONLY, MODALITY_NAMES, feature_name
-from bids_app.cohort.roc import roc_points
+from bids_app.classification.section.words import MODALITY_NAMES, SET_NAMES, feature_name
 from bids_app.figures import charts, colours
 from bids_app.figures.finished import Chart
 
 BAR_COLOURS = (*colours.SERIES[:-1], colours.YELLOW)  # for each of `MODALITY_NAMES`; black would hide the error bar
 HATCHES = ("", "////", "", "....", "", "xxxx", "")  # so that neighbours differ in print without colour too
+CURVES = {
+    "loo": "With each AUC. Scores are pooled, and one group's shifted so that the area is that within folds.",
+    "repeated": "The mean of the folds' curves, with each AUC.",
+    "site": "The mean of the sites' curves, with each AUC.",
+}
 
 
 @charts.styled()
 def auc_bars(results: Sequence[Result]) -> Chart:
     figure, (axes,) = charts.panels(1, columns=1, height_inches=3.0)
-    repeated = all("auc_repeat_sd" in result.performance for result in results)
     sets: dict[str, list[Result]] = {}
     for result in results:
         sets.setdefault(feature_name(result.key), []).append(result)
     start, ticks = 0, []
     for members in sets.values():
         for offset, result in enumerate(members):
-            _bar(axes, start + offset, result, repeated)
+            _bar(axes, start + offset, result)
         ticks.append(start + (len(members) - 1) / 2)
         start += len(members) + 1
     margin = max(12 - start / 2, 0)  # a few bars stay narrow
@@ -37,19 +41,15 @@ def auc_bars(results: Sequence[Result]) -> Chart:
     axes.set(ylim=(0, 1.02), xlim=(-1 - margin, start - 1 + margin), ylabel="AUC")
     axes.set_xticks(ticks, map(charts.label, sets), rotation=25, ha="right", rotation_mode="anchor")
     charts.legend_below(figure, [axes], columns=7)
-    spread = "mean and SD over the repeats, which shows stability and not error" if repeated else "95% intervals"
-    caption = f"With {spread}. The dotted line is chance."
+    caption = "With 95% intervals. The dotted line is chance."
     return charts.finish(figure, _name("auc", results), "AUC by feature set and modality", caption)
 
 
-def _bar(axes: Axes, position: int, result: Result, repeated: bool) -> None:
+def _bar(axes: Axes, position: int, result: Result) -> None:
     found, index = result.performance, list(MODALITY_NAMES).index(result.key.modality)
-    if repeated:
-        height, errors = found["auc_repeat_mean"], [[found["auc_repeat_sd"]]] * 2
-    else:
-        height, errors = found["auc"], [[found["auc"] - found["auc_low"]], [found["auc_high"] - found["auc"]]]
+    height, errors = found["auc"], [[found["auc"] - found["auc_low"]], [found["auc_high"] - found["auc"]]]
     style: dict[str, Any] = {"color": colours.GREY, "label": "Covariates alone"}
-    if result.key.features != COVARIATES_ONLY:
+    if not result.key.is_baseline:
         style = {"color": BAR_COLOURS[index], "hatch": HATCHES[index], "label": MODALITY_NAMES[result.key.modality]}
     axes.bar(position, height, 0.95, yerr=errors, edgecolor="white", linewidth=0, error_kw={"lw": 1}, **style)
 
@@ -60,21 +60,21 @@ def roc_and_probabilities(results: Sequence[Result], groups: np.ndarray) -> Char
 
     They are those of the voxel-wise classifiers, as in the paper, or else of the set with the most modalities.
     """
-    imaged = [result for result in results if result.key.features != COVARIATES_ONLY] or results
+    imaged = [result for result in results if not result.key.is_baseline] or results
     names = [feature_name(result.key) for result in imaged]
-    name = max(names, key=lambda name: (names.count(name), name == "voxel"))
+    name = max(names, key=lambda name: (names.count(name), name == SET_NAMES["voxel"]))
     chosen = {result.key.modality: result for result in imaged if feature_name(result.key) == name}
     both = "gm" in chosen and "cbf" in chosen
     figure, all_axes = charts.panels(1 + both, columns=1 + both, height_inches=3.1)
     curves = {MODALITY_NAMES[modality]: result for modality, result in chosen.items()}
     order = [*list(MODALITY_NAMES.values())[:-1], "Covariates alone"]  # so that a modality has the colour of its bars
-    if baselines := [result for result in results if result.key.features == COVARIATES_ONLY and result not in imaged]:
+    if baselines := [result for result in results if result.key.is_baseline and result not in imaged]:
         curves["Covariates alone"] = baselines[0]
     for curve, result in curves.items():
         entry = f"{curve} ({result.performance['auc']:.2f})"
         charts.roc_curve(
             all_axes[0],
-            roc_points(result.probability, result.truth),
+            roc_curve(result.scores),
             entry,
             order.index(curve) if curve in order else 0,
         )
@@ -83,8 +83,9 @@ def roc_and_probabilities(results: Sequence[Result], groups: np.ndarray) -> Char
         _grey_against_flow(all_axes[1], chosen["gm"], chosen["cbf"], groups)
     for axes in all_axes:
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
-    caption = "With each AUC." + " On the right, each person's two probabilities; the line is the mean rule's." * both
-    return charts.finish(figure, _name("roc", results), f"ROC curves of the {name} classifiers", caption)
+    caption = CURVES.get(results[0].key.cv, "With each AUC.")
+    caption += " On the right, each person's two probabilities; the line is the mean rule's." * both
+    return charts.finish(figure, _name("roc", results), f"ROC curves: {name}", caption)
 
 
 def _grey_against_flow(axes: Axes, grey: Result, flow: Result, groups: np.ndarray) -> None:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bids_app.classification.comparison import holm
-from bids_app.classification.results import Classification, Comparison, Result, WeightMap
+from bids_app.classification.results import Classification, ClassifierKey, Comparison, Result, WeightMap
 from bids_app.classification.section.charts import auc_bars, roc_and_probabilities
-from bids_app.classification.section.words import COVARIATES_ONLY
 from bids_app.figures.finished import Chart
 from bids_app.figures.words import SIGNIFICANT
 
@@ -27,33 +25,23 @@ class Validation:
 
     @property
     def baseline(self) -> Result | None:
-        return next((result for result in self.results if result.key.features == COVARIATES_ONLY), None)
+        """The covariates alone, on the most people."""
+        baselines = [result for result in self.results if result.key.is_baseline]
+        return max(baselines, key=lambda result: len(result.rows), default=None)
 
     @property
     def imaged(self) -> list[Result]:
-        return [result for result in self.results if result.key.features != COVARIATES_ONLY]
+        return [result for result in self.results if not result.key.is_baseline]
 
     @property
     def against_baseline(self) -> list[Comparison]:
-        return [
-            test
-            for test in self.comparisons
-            if test.second and (test.first.features == COVARIATES_ONLY) != (test.second.features == COVARIATES_ONLY)
-        ]
+        return [test for test in self.comparisons if test.second and test.second.is_baseline]
 
     @property
-    def winners(self) -> int:
-        """The number of classifiers that are right more often than the covariates alone, allowing for how many were
-        tried.
-
-        Each must beat chance too: cross-validated covariates can do worse than that.
-        """
-        tests = self.against_baseline
-        better_than_chance = {result.key for result in self.imaged if result.performance["auc_low"] > 0.5}
-        ahead = [
-            (test.first if test.only_first > test.only_second else test.second) in better_than_chance for test in tests
-        ]
-        return int(np.sum(np.array(ahead, bool) & (holm(np.array([test.p_exact for test in tests])) < SIGNIFICANT)))
+    def winners(self) -> list[ClassifierKey]:
+        """The classifiers that are right more often than the covariates alone, by the table's corrected p."""
+        ahead = [test for test in self.against_baseline if test.only_first > test.only_second]
+        return [test.first for test in ahead if test.p_exact_holm < SIGNIFICANT]
 
 
 @dataclass(frozen=True, eq=False)
