@@ -40,9 +40,13 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Final:
-    """The classifiers of one contrast and feature set, fitted to everyone, and the tests of their weights."""
+    """The classifiers of one contrast and feature set, fitted to everyone, and the tests of their weights.
+
+    `rows` are the cohort's rows of the people whom they learnt from.
+    """
 
     saved: SavedClassifiers
+    rows: np.ndarray
     significance: Mapping[str, Significance]
 
 
@@ -75,7 +79,14 @@ class Analysis:
     def fit(self, jobs: Sequence[tuple[FeatureSet, Grouping]]) -> Iterator[Final]:
         """Fit to everyone. The results come one at a time, since those of voxels are large."""
         tasks = [
-            partial(_fit_final, self._problem(features, grouping, contrast), contrast, self.permutations, self.seed)
+            partial(
+                _fit_final,
+                self._problem(features, grouping, contrast),
+                contrast,
+                self.rows,
+                self.permutations,
+                self.seed,
+            )
             for features, grouping in jobs
             for contrast in grouping.pairs
         ]
@@ -137,9 +148,11 @@ def _multiclass(trial: Trial, probabilities: dict[Contrast, dict[str, np.ndarray
         yield Multiclass(trial.key(":".join(names), modality), names, confusion / (trial.folds[-1].repeat + 1))
 
 
-def _fit_final(problem: Problem, contrast: Contrast, permutations: int, seed: int) -> Final:
+def _fit_final(problem: Problem, contrast: Contrast, rows: np.ndarray, permutations: int, seed: int) -> Final:
     training = problem.training()
     (classifiers,) = fit_classifiers(problem.features, [training])
-    saved = SavedClassifiers.of(problem.features, contrast, classifiers, problem.people, training.rows)
+    saved = SavedClassifiers.of(problem.features, contrast, classifiers, training)
     mapped = [name for name in problem.features.channels if name in MAPPED_MODALITIES]
-    return Final(saved, {name: weight_significance(problem, name, permutations, seed) for name in mapped})
+    return Final(
+        saved, rows[training.rows], {name: weight_significance(problem, name, permutations, seed) for name in mapped}
+    )

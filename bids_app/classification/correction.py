@@ -193,7 +193,7 @@ def _selected(
     selected = passes(explained[0], squares - explained[0], freedom)
     # The rest's variance must not tell whether the part agrees with them, so each part's own difference is taken out.
     between = (parts.sum(axis=0) - parts) ** 2 / np.maximum(sizes[1:].sum() - sizes[1:, None], MIN_PAIR_SIZE)
-    by_rest = passes(between, squares - explained[1:].sum(axis=0), freedom + 1 - np.count_nonzero(sizes[1:]))
+    by_rest = passes(between, squares - explained[1:].sum(axis=0), freedom + 1 - int(np.count_nonzero(sizes[1:])))
     parts = parts - np.outer(labels[1:] @ training.ages[rows], slopes)
     products = parts * (parts.sum(axis=0) - parts)
     return selected, (float(products[by_rest].sum()), float(products[:, selected].sum()))

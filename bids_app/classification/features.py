@@ -85,7 +85,8 @@ def with_flow(grey: Channel, flow: Channel) -> dict[str, Channel]:
 class People:
     """The covariates of each row of the features: `age` (NaN if unknown), `sex` and `site` (``""`` if unknown).
 
-    `scanner` is the site together with its field strength, and is what gets an offset.
+    `scanner` is the site together with its field strength, and is what gets an offset. `is_control` marks those whom
+    age slopes are fitted to, so it leaves out a control with a wild age or head size.
     """
 
     age: np.ndarray

@@ -1,5 +1,6 @@
 """Who is tested when. `classes` gives each row's class from 0, or -1 for someone who is never tested."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,8 @@ from bids_app.classification.features import People
 
 FOLDS = 4
 REPEATS = 50  # Bron, "Analysis and Statistics"
+# The split moves a large cohort's AUC little. This many scores pin the mean over repeats to about 0.002.
+ENOUGH_SCORES, MIN_REPEATS = 40_000, 5
 HOLDOUT_DRAWS = 1000
 MIN_TRAINING_CLASS = 2  # one to leave out in the inner loop, and one to learn from
 
@@ -29,13 +32,14 @@ class Fold:
 
 def make_folds(scheme: str, classes: np.ndarray, people: People, seed: int, repeats: int = REPEATS) -> list[Fold]:
     """Return the folds of `loo`, `repeated`, `holdout` or `site`, less any that would leave a class too small to train
-    on.
+    on. A large cohort needs fewer `repeats`, and gets fewer.
     """
     random = np.random.default_rng(seed)
     members = [np.flatnonzero(classes == label) for label in range(classes.max() + 1)]
     if scheme == "loo":
         folds = _leave_one_out(members, random)
     elif scheme == "repeated":
+        repeats = min(repeats, max(math.ceil(ENOUGH_SCORES / np.count_nonzero(classes >= 0)), MIN_REPEATS))
         folds = [fold for repeat in range(repeats) for fold in _stratified(members, random, repeat)]
     elif scheme == "holdout":
         folds = [_matched_half(members, people, random)]

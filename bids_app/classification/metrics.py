@@ -24,10 +24,11 @@ def performance(scores: Scores, scheme: str, prevalence: float | None = None) ->
     area, (sensitivity, specificity) = auc(scores.log_odds, scores.truth, scores.fold), _rates(scores)
     balanced, prior = (sensitivity + specificity) / 2, truth.mean() if prevalence is None else prevalence
     # Other schemes mix their people, but two people of different sites never meet.
-    sizes = scores.class_sizes if scheme == "site" else (truth.sum(keepdims=True), (~truth).sum(keepdims=True))
+    everyone = truth.sum(keepdims=True), (~truth).sum(keepdims=True)
+    positives, negatives = scores.class_sizes if scheme == "site" else everyone
     factor = VARIANCE_FACTORS.get(scheme, 1.0)
-    auc_low, auc_high = score_interval(area, auc_variance, *sizes, factor)
-    balanced_low, balanced_high = score_interval(balanced, balanced_accuracy_variance, *sizes, factor)
+    auc_low, auc_high = score_interval(area, auc_variance, positives, negatives, factor)
+    balanced_low, balanced_high = score_interval(balanced, balanced_accuracy_variance, positives, negatives, factor)
     return {
         "n": len(truth),
         "auc": area,

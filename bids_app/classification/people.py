@@ -89,7 +89,7 @@ def describe_people(cohort: Cohort, rows: np.ndarray) -> People:
     site, strength = category("site"), category("field_strength")
     scanner = np.array([" at ".join(filter(None, parts)) for parts in zip(site, strength, strict=True)], str)
     age = cohort.covariates["age"][rows] if "age" in cohort.covariates else np.full(len(rows), np.nan)
-    return People(age, category("sex"), site, scanner, cohort.is_control[rows])
+    return People(age, category("sex"), site, scanner, (cohort.is_control & ~cohort.unfitted)[rows])
 
 
 def list_unclassified(

@@ -1,7 +1,8 @@
 """Permutation tests: of a classifier against chance, and of each of its weights.
 
 A test is exact only if real and permuted labels are treated alike. So features are prepared here without the labels
-(no t-test, and age slopes from every training person), and C is fixed.
+(no t-test, and age slopes from every training person), and C is fixed. A large table takes the least-squares form of
+the machine, which finds nearly the same direction there and needs no solver.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,13 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bids_app.classification.classifier import fit_grams, joined
-from bids_app.classification.correction import Training
-from bids_app.classification.features import Preprocessing
+from bids_app.classification.correction import Correction, Training, fit_correction
 from bids_app.classification.folds import Fold
 from bids_app.classification.machine import INNER_TOLERANCE, UnconvergedError, natural_cost
 from bids_app.classification.options import MAX_CHANCE_PERMUTATIONS
 from bids_app.classification.probability import from_log_odds
-from bids_app.classification.sites import balanced_weights
+from bids_app.classification.sites import balanced_weights, within_sites
 from bids_app.classification.svm import solve
 from bids_app.classification.validation import Problem
 from bids_app.cohort.roc import auc
@@ -24,6 +24,7 @@ from bids_app.imaging.jit import kernel
 
 ENOUGH_EXCEEDANCES = 50  # a test stops here, with p known to about 14% (Besag and Clifford, Biometrika 1991)
 BATCH = 100
+MAX_HINGE_PEOPLE = 500  # of a table with fewer features than people
 TIE = 1e-5  # statistics that differ by less than this share are equal
 PRODUCT_VALUES = 2**20  # null weights held at a time
 
@@ -45,10 +46,10 @@ def chance_p(problem: Problem, folds: Sequence[Fold], permutations: int, seed: i
     tests = [np.flatnonzero(np.isin(rows, fold.test)) for fold in folds]
     tested = np.concatenate(tests)
     trainings = [_blind(problem.training(fold.left_out)) for fold in folds]
-    preprocessing, channels = _blind_preprocessing(problem), problem.features.channels
-    grams = {name: fit_grams(channel, preprocessing, trainings, rows)[0] for name, channel in channels.items()}
+    prepared = {name: _prepare(problem, name, trainings, rows)[0] for name in problem.features.channels}
+    fit, join = (_fit_least_squares, np.hstack) if _is_large_table(problem) else (_fit_hinge, joined)
     by_fold = {
-        modality: [joined([grams[name][n] for name in names]) for n in range(len(folds))]
+        modality: [join([prepared[name][n] for name in names]) for n in range(len(folds))]
         for modality, names in problem.features.machines.items()
     }
     cells = np.zeros(len(rows), int)
@@ -62,8 +63,8 @@ def chance_p(problem: Problem, folds: Sequence[Fold], permutations: int, seed: i
         scores = {
             modality: np.hstack(
                 [
-                    _fit_fixed(gram, signs * learns, sites)[0][:, test]
-                    for gram, (learns, sites), test in zip(own, learners, tests, strict=True)
+                    fit(matrix, signs * learns, sites)[0][:, test]
+                    for matrix, (learns, sites), test in zip(own, learners, tests, strict=True)
                 ]
             )
             for modality, own in by_fold.items()
@@ -100,10 +101,11 @@ def weight_significance(problem: Problem, modality: str, permutations: int, seed
     weight, which would hide it; for a hard margin this is Gaonkar's margin-aware statistic.
     """
     channel, training = problem.features.channels[modality], _blind(problem.training())
-    (gram,), (corrections,) = fit_grams(channel, _blind_preprocessing(problem), [training])
+    (matrix,), (corrections,) = _prepare(problem, modality, [training], training.rows)
+    fit = _fit_least_squares if _is_large_table(problem) else _fit_hinge
     real, sites = problem.signs[training.rows].astype(float), training.own_sites
     labels = [real[None], *_shuffles(real, _members(sites), permutations, seed)]
-    coefficients = np.vstack([_fit_fixed(gram, signs, sites)[1] for signs in labels], dtype=corrections[0].means.dtype)
+    coefficients = np.vstack([fit(matrix, signs, sites)[1] for signs in labels], dtype=corrections[0].means.dtype)
     coefficients /= np.abs(coefficients).sum(axis=1, keepdims=True)
     largest, sizes, counts = np.zeros(len(coefficients)), [], []
     for block, correction in zip(channel.blocks(), corrections, strict=True):
@@ -124,8 +126,22 @@ def _blind(training: Training) -> Training:
     return replace(training, controls=training.rows)
 
 
-def _blind_preprocessing(problem: Problem) -> Preprocessing:
-    return replace(problem.features.preprocessing, select=False, scale=True)
+def _is_large_table(problem: Problem) -> bool:
+    features = problem.features
+    return bool(features.columns) and int(np.count_nonzero(problem.signs)) > max(MAX_HINGE_PEOPLE, 2 * features.size)
+
+
+def _prepare(
+    problem: Problem, name: str, trainings: Sequence[Training], rows: np.ndarray
+) -> tuple[list[np.ndarray], list[list[Correction]]]:
+    """Return each fold's Gram matrix among `rows`, or their features if the table is large; and its corrections."""
+    channel = problem.features.channels[name]
+    preprocessing = replace(problem.features.preprocessing, select=False, scale=True)
+    if not _is_large_table(problem):
+        return fit_grams(channel, preprocessing, trainings, rows)
+    ((table, support),) = channel.supported_blocks()
+    fitted = [fit_correction(table, support, channel.min_support, preprocessing, own)[0] for own in trainings]
+    return [one.apply(table, own, rows) for one, own in zip(fitted, trainings, strict=True)], [[one] for one in fitted]
 
 
 def _members(codes: np.ndarray) -> list[np.ndarray]:
@@ -142,7 +158,7 @@ def _shuffles(labels: np.ndarray, strata: list[np.ndarray], count: int, seed: in
         yield batch
 
 
-def _fit_fixed(gram: np.ndarray, signs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit_hinge(gram: np.ndarray, signs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Fit at a fixed C to each row of `signs`, which all leave out the same people. Returns scores and coefficients."""
     training = signs[0] != 0
     bounds = natural_cost(np.diagonal(gram)[training]) * training.sum() * balanced_weights(signs, sites)
@@ -151,6 +167,15 @@ def _fit_fixed(gram: np.ndarray, signs: np.ndarray, sites: np.ndarray) -> tuple[
     if not converged:
         raise UnconvergedError
     return scores, coefficients
+
+
+def _fit_least_squares(features: np.ndarray, signs: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Do what `_fit_hinge` does, with a squared loss, from features (people, features) that are centred by site."""
+    training, labels = signs[0] != 0, within_sites(signs, sites)
+    own = features[training]
+    ridge = np.eye(own.shape[1]) / (2 * natural_cost((own**2).sum(axis=1)))
+    scores = np.linalg.solve(own.T @ own + ridge, (labels @ features).T).T @ features.T
+    return scores, (labels - scores) * training
 
 
 def _sequential_p(reached: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bids_app.classification.analysis import Trial
 from bids_app.classification.contrasts import Contrast, Grouping, make_groupings, too_small
-from bids_app.classification.features import ON_EVERYONE, FeatureSet, People
+from bids_app.classification.features import BASELINE_SET, ON_EVERYONE, FeatureSet, People
 from bids_app.classification.folds import FOLDS, REPEATS, Fold, make_folds
 from bids_app.classification.sites import comparable
 
@@ -88,9 +88,9 @@ def make_plan(
     everyone, flow_groupings = list(make_groupings(signs)), list(make_groupings(flow_signs))
     no_flow = list(make_groupings({contrast: own for contrast, own in signs.items() if contrast not in flow_signs}))
     also_everyone = list(make_groupings({one: signs[one] for one in flow_signs if lost[one] > MAX_LOST_TO_FLOW}))
-    imaged = {features.name for features in feature_sets} - {"covariates"}
+    imaged = {features.name for features in feature_sets} - {BASELINE_SET}
     for features in feature_sets:
-        if features.name in with_flow or (features.name == "covariates" and imaged == with_flow):
+        if features.name in with_flow or (features.name == BASELINE_SET and imaged == with_flow):
             grey = features.without_flow()
             plan.jobs += [(features, grouping) for grouping in flow_groupings] + [
                 (grey, grouping) for grouping in no_flow

@@ -13,6 +13,7 @@ MIN_SLOPE_ERRORS = 1.5
 MAX_LOG_ODDS = 30.0  # keeps probabilities apart from 0 and 1 in float64
 NO_SPREAD = 1e-9  # in units of the margin
 NEWTON_STEPS = 100
+RULES = ("product_rule", "mean_rule")  # the modalities that combine two others' probabilities
 
 
 def fit_logistic(scores: np.ndarray, balanced: np.ndarray) -> tuple[float, float]:

@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
-from bids_app.classification.features import BASELINE, BRON, SCHMITTER, Channel, FeatureSet, People, with_flow
+from bids_app.classification.features import (
+    BASELINE,
+    BASELINE_SET,
+    BRON,
+    SCHMITTER,
+    Channel,
+    FeatureSet,
+    People,
+    with_flow,
+)
 from bids_app.cohort.cohort import MeasureTable
 from bids_app.quantities import QUANTITIES, Measure
 from bids_app.templates.structures import LOBES, SIDES, STRUCTURES
@@ -40,7 +48,7 @@ SCHMITTER_SETS: dict[str, Regions] = {
         "total_gm", *_paired("temporal_gm", "hippocampus"),
         "total_csf", *_paired("lateral_ventricle"), "third_ventricle", "fourth_ventricle",
     ]),
-    "hippocampus": {"hippocampus": _paired("hippocampus")},
+    "hippocampus": _each(["hippocampus"]),
 }  # fmt: skip
 BRON_SETS: dict[str, Regions] = {
     "region": _each(list(LOBE_OF)),
@@ -69,13 +77,16 @@ def table_features(source: str, name: str, table: MeasureTable, rows: np.ndarray
         declared = [quantity.measure(region) for region in quantity.classified]
         return _plain_features(source, name, [one for one in declared if one in table.measures], table, rows)
     regions = {**SCHMITTER_SETS, **BRON_SETS}[name]
-    if table.icv is None or not {member for members in regions.values() for member in members} <= set(table.names):
+    found = {member: table.region(member) for members in regions.values() for member in members}
+    volumes = {member: values[rows] for member, values in found.items() if values is not None}
+    if table.icv is None or len(volumes) < len(found):
         return None
-    column = partial(_column, table, rows)
     if name in SCHMITTER_SETS:
-        shares = Channel([_summed(regions, column) / table.icv[rows, None]])
+        shares = Channel([_summed(regions, volumes.__getitem__) / table.icv[rows, None]])
         return FeatureSet(source, name, SCHMITTER, {"gm": shares}, len(regions), tuple(regions))
-    return _bron_features(source, name, regions, table.icv[rows], column, lambda row: column(f"{row}_cbf_pvc"))
+    return _bron_features(
+        source, name, regions, table.icv[rows], volumes.__getitem__, lambda row: _column(table, rows, f"{row}_cbf_pvc")
+    )
 
 
 def atlas_features(
@@ -129,7 +140,7 @@ def baseline_features(source: str, people: People, columns: Sequence[str] = ()) 
         return np.where(categories[category] == "", np.nan, categories[category] == level) if level else people.age
 
     table = Channel([np.column_stack([column(name) for name in columns])])
-    return FeatureSet(source, "covariates", BASELINE, {"table": table}, len(columns), columns)
+    return FeatureSet(source, BASELINE_SET, BASELINE, {"table": table}, len(columns), columns)
 
 
 def _plain_features(

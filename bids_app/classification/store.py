@@ -15,6 +15,7 @@ from bids_app.classification.contrasts import Contrast
 from bids_app.classification.outputs.tables import ARRAYS, CLASSIFIERS_FILE
 from bids_app.classification.saved import SavedClassifiers
 from bids_app.cohort.cohort import MeasureTable
+from bids_app.cohort.summary import CohortSummary
 from bids_app.cohort.voxels import VoxelSpace
 from bids_app.derivatives.model import REMEDY, read_model_json, write_model_json
 from bids_app.errors import DataError
@@ -90,6 +91,8 @@ class SavedModel:
                 tuple(entry["ages"]),
                 tuple(entry["scanners"]),
                 entry["validation"],
+                entry.get("smaller_group"),
+                CohortSummary.from_saved(entry["cohort"]) if entry.get("cohort") else None,
             )
 
     def space(self) -> VoxelSpace:
@@ -110,8 +113,9 @@ class SavedModel:
 def _classifier(modality: str, entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Classifier:
     parts, site_effects = {}, dict(entry.get("site_effects", {}))
     for channel, part in entry["parts"].items():
-        numbers = dict(part)
+        numbers: dict[str, Any] = dict(part)
         for scanner, effect in numbers.pop("site_effects", {}).items():  # format 1 had them for each channel
             site_effects[scanner] = site_effects.get(scanner, 0.0) + effect
-        parts[channel] = Weights(**numbers | {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS})
+        numbers |= {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS}
+        parts[channel] = Weights(**numbers)
     return Classifier(**{**entry, "parts": parts, "site_effects": site_effects})

@@ -43,6 +43,16 @@ def test_each_repeat_tests_everyone_once_in_stratified_folds(sizes):
     assert np.all(np.abs(counts - np.array(sizes) / 4) < 1)
 
 
+def test_partners_take_equal_turns():
+    classes, people = cohort([50, 20])
+    turns = np.bincount(np.concatenate([fold.left_out for fold in make_folds("loo", classes, people, seed=0)]))
+    assert (set(turns[:50]), set(turns[50:])) == ({1, 2}, {3, 4})
+
+
+def test_a_large_cohort_gets_fewer_repeats():
+    assert [len(make_folds("repeated", *cohort([half, half]), seed=0)) // 4 for half in (400, 1000)] == [50, 20]
+
+
 def test_the_holdout_halves_match_in_age_and_sex():
     classes, people = cohort([60, 40])
     (fold,) = make_folds("holdout", classes, people, seed=0)

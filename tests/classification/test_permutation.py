@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from benchmarks.classification_sites import simulate
 from bids_app.classification.features import BRON, VBM, Channel, FeatureSet, People
 from bids_app.classification.folds import make_folds
 from bids_app.classification.permutation import chance_p, weight_significance
@@ -36,6 +39,20 @@ def test_a_clear_effect_gets_the_smallest_p_that_the_permutations_allow():
     problem = changed_voxels(BRON)
     folds = make_folds("repeated", (problem.signs > 0).astype(int), problem.people, seed=0, repeats=1)
     assert chance_p(problem, folds, 199, seed=0) == {"gm": 1 / 200}
+
+
+@pytest.mark.parametrize("people", [200, 600])
+def test_a_table_is_tested_within_sites_whatever_its_size(people):
+    """Sites differ in every feature and in their share of patients. The disease changes the first feature alone."""
+    problem = simulate(people, 100, BRON, seed=0)
+    problem = replace(problem, features=replace(problem.features, columns=tuple(map(str, range(100)))))
+    folds = make_folds("repeated", (problem.signs > 0).astype(int), problem.people, seed=0, repeats=1)
+    assert chance_p(problem, folds, 99, seed=0)["gm"] > 0.02
+    next(problem.features.channels["gm"].blocks())[problem.signs > 0, 0] += 2
+    tests = weight_significance(problem, "gm", 199, seed=0)
+    assert chance_p(problem, folds, 99, seed=0)["gm"] == 1 / 100
+    assert np.flatnonzero(tests.p_fwe < 0.01).tolist() == [0]
+    assert 0 < np.mean(tests.p[1:] < 0.05) < 0.12
 
 
 def test_no_permutations_give_no_p():

@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.run.step import check_classification, predict_scans, run_classification
+from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import Visit
 from bids_app.cohort.store import VoxelStore
 from bids_app.dataset.scan import derivative
@@ -136,6 +137,59 @@ def test_another_protocol_gets_no_flow_prediction_and_a_new_site_a_caution(fitte
     assert predictions.caution.str.contains("site not seen").all()
 
 
+def test_no_saved_number_is_one_persons_own(tmp_path):
+    cohort = make_cohort({"CN": 10, "AD": 10}, flow=False)
+    ages, table = cohort.covariates["age"].round(), cohort.sources["morphoflow"]
+    values = table.values.copy()
+    values[1:, table.names.index("left_insula")] = np.nan
+    cohort = replace(with_table(cohort, values=values), covariates={**cohort.covariates, "age": ages})
+    classify(cohort, settings(tmp_path, features=("selection",)))
+    low, high = json.loads((tmp_path / "group/model/classifiers.json").read_text())["Model"]["classifiers"][0]["ages"]
+    assert ages.min() - 3 < low < ages.min() and ages.max() < high < ages.max() + 3
+    saved = np.concatenate(list(np.load(tmp_path / "group/model/classifiers/0.npz").values()))
+    assert not np.isclose(saved, values[0, table.names.index("left_insula")] / table.icv[0], rtol=1e-9, atol=0).any()
+
+
+def scanned_with(cohort, millimetres):
+    return replace(cohort, scans=tuple(replace(scan, acquisition={"VoxelSize": millimetres}) for scan in cohort.scans))
+
+
+def test_predictions_carry_the_cautions_of_the_model_and_of_the_scan(tmp_path):
+    old, new = make_cohort({"CN": 8, "AD": 9}), scanned_with(make_cohort({"CN": 3}), 1.0)
+    classify(replace(scanned_with(old, 2.0), simulated=True), settings(tmp_path / "old", features=("lobe",)))
+    new = replace(new, cautioned={Caution(Concern.QUALITY, "ASL", "flow"): np.arange(3) == 0})
+    values = new.sources["morphoflow"].values.copy()
+    values[1, new.sources["morphoflow"].names.index("left_insula")] = np.nan
+    classify(with_table(new, values=values), settings(tmp_path, reference=tmp_path / "old"))
+    cautions = (
+        read(tmp_path, "predictions").query("features == 'lobe'").set_index(["participant_id", "modality"]).caution
+    )
+    for words in ("simulated", "protocol unlike the model's (VoxelSize)", "8 in the smaller group"):
+        assert cautions.str.contains(words, regex=False).all()
+    assert set(cautions.index[cautions.str.contains("QC warning")]) == {
+        ("sub-0000", one) for one in MODALITIES - {"gm"}
+    }
+    assert cautions.xs("gm", level=1).str.contains("missing features").tolist() == [False, True, False]
+
+
+def test_measures_in_other_units_get_no_probability_and_severe_atrophy_does(fitted, tmp_path):
+    cohort = make_cohort({"AD": 3})
+    table = cohort.sources["morphoflow"]
+    values = table.values * np.where(np.array(table.names) == "icv", 1, np.array([[1000], [0.001], [0.25]]))
+    found = classify(with_table(cohort, values=values), settings(tmp_path, reference=fitted, features=()))
+    assert set(read(tmp_path, "predictions").query("features != 'covariates'").participant_id) == {"sub-0002"}
+    assert any("not applied to 2 scans" in note for note in found.notes)
+
+
+def test_a_site_with_one_group_is_named(tmp_path):
+    cohort = make_cohort({"CN": 10, "AD": 14})
+    clinic = (cohort.groups == "AD") & (np.cumsum(cohort.groups == "AD") <= 5)
+    for sites, words in ((clinic, "site clinic has one group only"), (cohort.groups == "AD", "No site is corrected")):
+        own = replace(cohort, covariates={**cohort.covariates, "site": np.where(sites, "clinic", "town")})
+        (alert,) = classify(own, settings(tmp_path, features=("hippocampus",))).alerts
+        assert words in alert
+
+
 @pytest.mark.parametrize("name", ["classifiers/0.npz", "classifiers.json"])
 def test_a_damaged_model_is_refused_by_name(fitted, tmp_path, name):
     shutil.copytree(fitted / "group/model", tmp_path / "model")
@@ -144,12 +198,12 @@ def test_a_damaged_model_is_refused_by_name(fitted, tmp_path, name):
         classify(make_cohort({"CN": 2}), settings(tmp_path / "out", reference=tmp_path / "model"))
 
 
-def test_a_small_group_is_skipped_and_leaves_no_stale_result(tmp_path):
+def test_a_small_group_is_skipped(tmp_path):
     found = classify(make_cohort({"CN": 8, "AD": 8, "FTD": 3}), settings(tmp_path))
     assert {result.key.contrast for result in found.results} == {"AD:CN"}
     assert any("Skipped FTD:CN: FTD has 3 people" in note for note in found.notes)
-    assert not classify(make_cohort({"CN": 8, "AD": 2}), settings(tmp_path)).results
-    assert not [path for path in (tmp_path / "group").rglob("*") if path.is_file()]
+    assert not classify(make_cohort({"CN": 8, "AD": 2}), settings(tmp_path / "few")).results
+    assert not (tmp_path / "few").exists()
 
 
 def test_a_contrast_too_large_for_the_memory_is_skipped_with_what_it_needs(tmp_path):

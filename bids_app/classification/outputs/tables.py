@@ -18,8 +18,8 @@ from bids_app.classification.results import (
 )
 from bids_app.cohort.cohort import Observation
 from bids_app.dataset.scan import derivative
-from bids_app.io.files import remove_folder, write_bytes
-from bids_app.io.tables import read_rows, remove_tables, write_described
+from bids_app.io.files import write_bytes
+from bids_app.io.tables import read_rows, write_described
 
 TABLES = ("performance", "predictions", "scores", "comparisons", "multiclass", "confusion", "unclassified")
 MAPS = "maps"
@@ -79,11 +79,6 @@ MEANINGS = {
     "reason": "Why the person is in none of these classifiers.",
     **PERFORMANCE,
 }
-
-
-def clear_results(folder: Path) -> None:
-    remove_tables(folder, TABLES)
-    remove_folder(folder / MAPS)
 
 
 class DescribedTable(NamedTuple):
@@ -227,11 +222,6 @@ def key_columns(keys: Iterable[ClassifierKey]) -> dict[str, list[str]]:
 
 def read_scan_predictions(prefix: Path) -> list[dict[str, Any]]:
     return read_rows(derivative(prefix, "predictions.tsv"), "contrast", numbers=("probability", *VALIDATION))
-
-
-def clear_model(folder: Path) -> None:
-    (folder / CLASSIFIERS_FILE).unlink(missing_ok=True)
-    remove_folder(folder / ARRAYS)
 
 
 def copy_model(source: Path, folder: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bids_app.choices import VOXEL_SETS, feature_set_names
 from bids_app.classification.comparison import compare
-from bids_app.classification.features import FeatureSet, People
+from bids_app.classification.features import BASELINE_SET, FeatureSet, People
 from bids_app.classification.metrics import performance
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.outputs.tables import write_evaluation
@@ -23,7 +23,7 @@ from bids_app.classification.regions import baseline_features
 from bids_app.classification.results import Classification, ClassifierKey, Predictions, Result
 from bids_app.classification.run.features import tabular_sets
 from bids_app.classification.run.voxels import Images, scratch_folder
-from bids_app.classification.saved import SavedClassifiers
+from bids_app.classification.saved import MAX_SIZE_RATIO, SavedClassifiers
 from bids_app.classification.scores import Scores
 from bids_app.classification.store import SavedModel
 from bids_app.cohort.cohort import Cohort
@@ -74,10 +74,16 @@ def predict_cohort(
         by_name = {(own.source, own.name): own for own in sets}
         predictions: list[Predictions] = []
         for saved in chosen:
-            if saved.set_name == "covariates":
+            if saved.set_name == BASELINE_SET:
                 by_name[saved.source, saved.set_name] = baseline_features(saved.source, people, saved.columns)
             if features := by_name.get((saved.source, saved.set_name)):
                 predictions += _predict(saved, features, people, cohort, options.prevalence)
+                if count := np.count_nonzero(saved.in_other_units(features, len(cohort))):
+                    notes.append(
+                        f"The saved classifiers of {saved.features} are not applied to {count} scans, whose measures "
+                        f"are over {MAX_SIZE_RATIO} times larger or smaller than the model's. Check their units, and "
+                        "that both tables have a head size or neither has."
+                    )
             else:
                 notes.append(
                     f"The saved classifiers of {saved.features} are not applied: these scans lack its features."
@@ -110,7 +116,7 @@ def _asked_for(model: SavedModel, options: ClassifierOptions) -> list[SavedClass
             f"The saved model {model.path} has no --features {' '.join(options.features)}. "
             f"Choose from: {', '.join(offered)}."
         )
-    sets = {*(options.features or feature_set_names()), "covariates"}
+    sets = {*(options.features or feature_set_names()), BASELINE_SET}
     return [saved for saved in every if saved.option in sets and saved.contrast.name.casefold() in (contrasts or names)]
 
 
@@ -120,13 +126,16 @@ def _predict(
     contrast = saved.contrast
     signs = contrast.signs(cohort, np.arange(len(cohort)))
     truth = np.select([signs > 0, signs < 0], contrast.sides, "")
-    cautions = ["; ".join(saved.cautions(people, row)) for row in range(len(cohort))]
+    cautions = saved.cautions(features, people, cohort)
     for modality, probability in saved.predict(features, people).items():
         rows = np.flatnonzero(np.isfinite(probability) & measured(cohort, saved.source))
         if len(rows):
             key = ClassifierKey(saved.source, contrast.name, saved.features, modality, EXTERNAL)
             adjusted = at_prevalence(probability[rows], prevalence)
-            own_cautions, validation = tuple(cautions[row] for row in rows), saved.validation.get(modality, {})
+            own_cautions, validation = (
+                tuple(cautions[modality][row] for row in rows),
+                saved.validation.get(modality, {}),
+            )
             yield Predictions(key, *contrast.sides, rows, truth[rows], adjusted, own_cautions, validation)
 
 

@@ -26,7 +26,7 @@ def save_finals(
 ) -> tuple[WeightMap, ...]:
     model, maps = ModelWriter(folder / "model"), []
     for final in finals:
-        model.add(final.saved.with_validation(results))
+        model.add(final.saved.with_validation(results).with_cohort(cohort, final.rows))
         for modality in final.significance:
             weights = region_weights(final, modality)
             if space and not final.saved.columns:

@@ -11,8 +11,6 @@ from bids_app.classification.contrasts import choose_contrasts
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.outputs.tables import (
     CLASSIFIERS_FILE,
-    clear_model,
-    clear_results,
     copy_model,
     write_evaluation,
     write_scan_predictions,
@@ -23,13 +21,6 @@ from bids_app.derivatives.model import model_folder
 from bids_app.running.resources import Limits
 
 log = logging.getLogger(__name__)
-
-
-def clear_classification(folder: Path, saves_model: bool) -> None:
-    """Remove an earlier run's results and, unless they may be the reference, its saved classifiers."""
-    clear_results(folder)
-    if saves_model:
-        clear_model(folder / "model")
 
 
 def check_classification(cohort: Cohort, options: ClassifierOptions, output_dir: Path, reference: Path | None) -> None:
@@ -57,9 +48,9 @@ def run_classification(
     """Fit and cross-validate, or apply saved classifiers, and write the results. Returns None if there are none.
 
     Participant results are read from `output_dir`. Everything is written to `folder`, by default its `group`.
+    The caller removes what an earlier run left there.
     """
     folder = folder or output_dir / "group"
-    clear_classification(folder, saves_model)
     if reference:
         if not (model := _saved_classifiers(reference)):
             return None

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from bids_app.classification.features import ON_EVERYONE
+from bids_app.classification.features import BASELINE_SET, ON_EVERYONE
 from bids_app.classification.options import MAX_CHANCE_PERMUTATIONS, ClassifierOptions
 from bids_app.classification.results import Classification, ClassifierKey, Result
 from bids_app.figures.words import SOURCES, listed
 from bids_app.quantities import QUANTITIES
+
+COVARIATES_ONLY = BASELINE_SET
 
 SET_NAMES = {
     "volumes10": "ten volumes",
