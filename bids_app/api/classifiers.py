@@ -45,6 +45,7 @@ def classify_table(
     group_column: str | None = None,
     control: str | None = None,
     covariates: Sequence[str] = (),
+    measure_columns: str | Sequence[str] = (),
     units: Mapping[str, str] | None = None,
     contrast: str | Sequence[str] = (),
     conversion: str | Sequence[str] = (),
@@ -68,6 +69,9 @@ def classify_table(
         The column of diagnoses and its healthy value. By default they are found, if that is unambiguous.
     covariates : str or list of str, optional
         The columns to allow for. By default age; and sex, site and field strength where they vary.
+    measure_columns : str or list of str, optional
+        Exactly the columns that are measures, as names or glob patterns. By default, those whose names say so, and
+        those in `units`.
     units : dict, optional
         The units of columns, such as ``{"entorhinal_thickness": "mm"}``. Only volumes are divided by head size.
     contrast : str or list of str, optional
@@ -90,7 +94,7 @@ def classify_table(
     Returns
     -------
     TableClassifiers
-        The performance of each classifier, each person's predictions, and the weights of the features.
+        The performance of each classifier, each person's predictions and scores, and the weights of the features.
 
     Examples
     --------
@@ -113,7 +117,8 @@ def classify_table(
         prevalence=checks.between("prevalence", prevalence, 0, 1),
         limits=Limits(checks.whole_number("nprocs", nprocs, least=1), available_memory_mb()),
     )
-    cohort = table_cohort(table, participants, cohort_options(group_column, control, covariates), units)
+    reading = cohort_options(group_column, control, covariates, measure_columns=measure_columns)
+    cohort = table_cohort(table, participants, reading, units)
     if not (contrasts := choose_contrasts(cohort, options.contrast, options.conversion)):
         raise DataError("Classifiers need two or more groups. Add a column of diagnoses, or name it with group_column.")
     found = classify_cohort(contrasts, cohort, options)

@@ -36,7 +36,7 @@ class NormativeModel(TransformerMixin, BaseEstimator):
     control : optional
         The value of `y` that marks a healthy person. By default it is found by its name, such as "CN".
         Without `y`, the diagnoses come from `X`, and with none there everyone is healthy.
-    covariates, model, units
+    covariates, model, units, measure_columns
         As in `fit_table`.
 
     Attributes
@@ -65,11 +65,13 @@ class NormativeModel(TransformerMixin, BaseEstimator):
         covariates: Sequence[str] = (),
         model: ModelName = "auto",
         units: Mapping[str, str] | None = None,
+        measure_columns: str | Sequence[str] = (),
     ) -> None:
         self.control = control
         self.covariates = covariates
         self.model = model
         self.units = units
+        self.measure_columns = measure_columns
 
     def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Self:
         """Fit the norms to the healthy rows of `X`, given each row's diagnosis `y`, and return the estimator."""
@@ -84,6 +86,7 @@ class NormativeModel(TransformerMixin, BaseEstimator):
             covariates=self.covariates,
             model=self.model,
             units=self.units,
+            measure_columns=self.measure_columns,
         )
         return self
 
