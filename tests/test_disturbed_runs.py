@@ -99,6 +99,16 @@ def test_array_jobs_share_an_output_folder(arguments, tmp_path, undisturbed_anat
     assert (tmp_path / "out/logs/CITATION.md").read_text()
 
 
+def test_two_runs_on_one_person_share_the_work(arguments, tmp_path, processed_study):
+    one = [*COMMAND, *arguments, "--nprocs", 1, "--participant-label", "001"]
+    with started(*one) as first, started(*one) as second:
+        record = wait_until(lambda: next(tmp_path.glob("out/sub-001/anat/sub-001_qc.json"), None))
+        written = record.stat().st_mtime_ns
+        assert (first.wait(), second.wait()) == (0, 0)
+    assert record.stat().st_mtime_ns == written
+    assert results(tmp_path / "out").items() == {i for i in results(processed_study / "out").items() if "001" in i[0]}
+
+
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(arguments, tmp_path, processed_study):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

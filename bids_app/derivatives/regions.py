@@ -17,6 +17,8 @@ MIN_COVERAGE = 0.5  # the share of a region that a scan must cover, for its valu
 
 def segmentations(record: Record, quantity: Quantity) -> list[str]:
     """Return the `seg-` labels under which a scan has a table of this quantity, the built-in one first."""
+    if quantity.kind in record.qc.get("NotMeasured", {}):  # its table holds only n/a
+        return []
     tables = (re.search(rf"_seg-([^_]+)_{quantity.table}\.tsv$", name) for name in record.provenance["Outputs"])
     return sorted((table[1] for table in tables if table), key=lambda name: name != BUILT_IN)
 

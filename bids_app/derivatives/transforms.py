@@ -32,6 +32,7 @@ def write_transform(out: ResultWriter, moving: str, fixed: str, transform: Trans
     sidecar = {
         "Description": f"ITK displacement field, affine part included, that brings {moving} images into {fixed} space.",
         "Units": "mm",
+        "SkullStripped": False,
         "AffinePartRAS": transform.matrix,
     }
     out.image(transform_name(moving, fixed), field.with_data(vectors[:, :, :, None]), sidecar, intent="vector")

@@ -19,7 +19,7 @@ from bids_app.io.images import read_header
 from bids_app.io.locks import locked
 from bids_app.modalities import Modality, modality_of
 from bids_app.running.failures import Failures
-from bids_app.running.logs import describe, exit_code
+from bids_app.running.logs import EXIT_IO_ERROR, EXIT_TRY_AGAIN, describe, exit_code
 from bids_app.running.resources import BYTES_PER_MB, allowed_threads
 from bids_app.running.tasks import Workers
 from bids_app.settings import Settings
@@ -38,10 +38,10 @@ class ScanRunner:
     references: References
     workers: Workers
     failures: Failures
-    _usable: dict[tuple[str, str | None], list[Scan]] = field(
+    _bases: dict[tuple[str, str | None], list[Scan]] = field(
         default_factory=lambda: defaultdict(list)
     )  # by person, suffix
-    _left_behind: dict[Scan, BaseException] = field(default_factory=dict)  # failed, with results of other options
+    _postponed: dict[Scan, BaseException] = field(default_factory=dict)  # nothing may build on them, nor stand in
 
     def measure(self, modality: Modality, scans: Sequence[Scan], any_method: bool = False) -> None:
         """Process those of a modality's scans whose results are not current. `any_method` keeps an older method's."""
@@ -55,10 +55,10 @@ class ScanRunner:
 
     def _job(self, modality: Modality, scan: Scan) -> Job:
         basis, output_dir = (
-            nearest_in_time(scan, self._usable[scan.participant, modality.needs]),
+            nearest_in_time(scan, self._bases[scan.participant, modality.needs]),
             self.settings.output_dir,
         )
-        if basis and (cause := self._left_behind.get(basis)):
+        if basis and (cause := self._postponed.get(basis)):
             error = MorphoflowError(f"It builds on {basis.path.name}, which failed. Any earlier results are kept.")
             error.exit_code = exit_code(cause)
             raise error
@@ -69,37 +69,39 @@ class ScanRunner:
         )
 
     def _update(self, jobs: list[Job], title: str, any_method: bool) -> None:
-        """Run the jobs that are not done, and note which scans now have usable results."""
+        """Run the jobs that are not done, and note which scans others may build on."""
         pending = [job for job in jobs if self.settings.force or not job.is_done(any_method)]
         if jobs:
             log.info("%s: %d to process, %d up to date", title, len(pending), len(jobs) - len(pending))
         task = partial(_produce, self.settings.output_dir, self.references, self.settings.force, any_method)
-        without_results, failed = set(), set()
+        failed = set()
         for job, future in self.workers.attempt(task, pending, title, self._memory_mb(pending)):
             if error := future.exception():
                 failed.add(job)
-                self.failures.add(job.scan.path.name, error)
-                if not self._keeps_results(job, error, any_method):
-                    without_results.add(job)
+                self._note_failure(job, error, any_method)
             else:
                 self._announce(job)
         for job in jobs:
-            if job not in without_results and (record := _settled_record(job)) and record.usable:
-                self._usable[job.scan.participant, job.scan.suffix].append(job.scan)
+            record = None if job.scan in self._postponed else _settled_record(job)
+            if job.scan in self._postponed or (record and record.usable):
+                self._bases[job.scan.participant, job.scan.suffix].append(job.scan)
             elif job not in failed:
                 reasons = " ".join(record.reasons) if record else "Another run has removed its results."
                 self.failures.add(job.scan.path.name, DataError(f"Failed QC. {reasons}"), quietly=True)
 
-    def _keeps_results(self, job: Job, error: BaseException, any_method: bool) -> bool:
-        """Record a job's failure, and tell whether its earlier results still count."""
+    def _note_failure(self, job: Job, error: BaseException, any_method: bool) -> None:
+        """Record a job's failure. What builds on it waits, unless the scan itself is bad or is still up to date."""
+        self.failures.add(job.scan.path.name, error)
         record_failure(job, describe(error))
-        if not job.has_results():
+        if job.has_results():
+            log.warning("%s keeps its earlier results, since its inputs are unchanged.", job.scan.path.name)
+            waits = not job.is_done(any_method)
+        else:
             _remove_report(self.settings.output_dir, job)
-            return False
-        log.warning("%s keeps its earlier results, since its inputs are unchanged.", job.scan.path.name)
-        if not job.is_done(any_method):
-            self._left_behind[job.scan] = error
-        return True
+            unrecorded = (record := read_record(job.prefix)) is not None and record.complete
+            waits = unrecorded or exit_code(error) in (EXIT_IO_ERROR, EXIT_TRY_AGAIN)
+        if waits:
+            self._postponed[job.scan] = error
 
     def _announce(self, job: Job) -> None:
         if record := read_record(job.prefix):

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from bids_app.errors import MorphoflowError
+from bids_app.running.resources import memory_faults
 
 EXIT_INTERRUPTED = 128 + signal.SIGINT
 EXIT_IO_ERROR, EXIT_TRY_AGAIN = 74, 75  # BIDS execution specification
@@ -44,7 +45,8 @@ def exit_status(command: Callable[[], None]) -> int:
     """Run a command with logging on, and turn the faults that a user can mend into a message and a status."""
     start_logging()
     try:
-        command()
+        with memory_faults():
+            command()
     except (MorphoflowError, OSError, MemoryError) as error:
         log.error("%s", describe(error))
         return exit_code(error)

@@ -7,13 +7,17 @@ import math
 import os
 import platform
 import re
+import resource
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+OWN_STATUS = Path("/proc/self/status")
 BYTES_PER_MB = 2**20
+LARGEST_LIBRARY_MB = 200  # LLVM
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # malloc.h
 # The first is set only with --cpus-per-task. The last has a count for each node, as in `4(x2),3`.
@@ -74,6 +78,23 @@ def tune_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * BYTES_PER_MB)  # the most that glibc takes
         libc.mallopt(M_TRIM_THRESHOLD, 512 * BYTES_PER_MB)
+
+
+@contextmanager
+def memory_faults() -> Iterator[None]:
+    """Raise `MemoryError` for a library or a thread that found no room under `ulimit -v`, which some schedulers set."""
+    try:
+        yield
+    except (ImportError, OSError, RuntimeError) as error:
+        if not getattr(error, "errno", None) and not isinstance(error, ModuleNotFoundError) and _near_address_limit():
+            raise MemoryError from error
+        raise
+
+
+def _near_address_limit() -> bool:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    peak_kb = re.search(r"VmPeak:\s*([0-9]+)", OWN_STATUS.read_text()) if OWN_STATUS.exists() else None
+    return bool(peak_kb and 0 < limit < 1024 * int(peak_kb[1]) + LARGEST_LIBRARY_MB * BYTES_PER_MB)
 
 
 def _slurm_cpus() -> int:

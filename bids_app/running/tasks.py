@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from bids_app.running.logs import progress
 from bids_app.running.processes import InlineExecutor, IsolatedProcesses
-from bids_app.running.resources import Limits
+from bids_app.running.resources import Limits, memory_faults
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,7 +51,7 @@ class Workers(ExitStack):
         waiting: deque[Future[Result]] = deque()
         with progress(title, len(items)) as advance:
             for count, item in enumerate(items, start=1):
-                waiting.append(executor.submit(function, item))
+                waiting.append(executor.submit(_run_task, function, item))
                 while len(waiting) > (ahead if count < len(items) else 0):
                     result = waiting.popleft().result()
                     advance()
@@ -63,7 +63,7 @@ class Workers(ExitStack):
         """Yield each item with its finished future, as they end. A failure, or a killed worker, stops no other."""
         executor = self._executor(len(items), task_mb, isolate=len(items) > 1)
         with progress(title, len(items)) as advance:
-            futures = {executor.submit(function, item): item for item in items}
+            futures = {executor.submit(_run_task, function, item): item for item in items}
             for future in as_completed(futures):
                 advance()
                 yield futures[future], future
@@ -80,3 +80,8 @@ class Workers(ExitStack):
                 self._pool.shutdown()
             self._pool = self.enter_context(IsolatedProcesses(size, threads=nprocs // size))
         return self._pool
+
+
+def _run_task(function: Callable[[Item], Result], item: Item) -> Result:
+    with memory_faults():
+        return function(item)

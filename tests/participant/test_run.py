@@ -3,6 +3,8 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
+from fnmatch import fnmatch
 
 import ants
 import nibabel as nib
@@ -10,11 +12,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from bids import BIDSLayout
+from bidsschematools.schema import load_schema
 
+from bids_app.anatomy import run as anatomy_run
 from bids_app.anatomy.outputs.stored import StoredAnatomy
+from bids_app.errors import MorphoflowError
 from bids_app.imaging.resample import resample
 from bids_app.imaging.volume import apply_matrix
 from bids_app.io.images import read_volume, write_image
+from bids_app.participant.run import run_participant
+from bids_app.settings import Settings
 from bids_app.templates.builtin import TEMPLATE_NAME, load_template
 from tests.datasets import BIN, ENVIRONMENT, REPOSITORY, make_dataset, morphoflow, results, t1w_name
 
@@ -91,6 +98,47 @@ def test_the_official_validator_finds_no_error(processed_study, folder):
     report = json.loads(subprocess.run(command, capture_output=True, env=ENVIRONMENT).stdout)
     assert [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"] == []
     assert report["summary"]["subjects"]
+
+
+def test_bidsignore_hides_only_what_bids_has_no_name_for(processed_study, tmp_path):
+    suffixes = {suffix.value for suffix in load_schema().objects.suffixes.values()}
+    patterns = (processed_study / "out/.bidsignore").read_text().split()
+    assert not [name for name in suffixes for pattern in patterns if fnmatch(f"sub-1_{name}.nii.gz", pattern)]
+    assert not {f"{folder}/" for folder in load_schema().rules.directories.derivative} & set(patterns)
+
+
+def test_images_that_the_validator_does_not_see_have_the_metadata_that_bids_requires(processed_study):
+    out = processed_study / "out"
+    for path in out.glob("sub-001/*/*.nii.gz"):
+        sidecar = json.loads(path.with_name(path.name.replace(".nii.gz", ".json")).read_text())
+        assert path.name.endswith(("seg.nii.gz", "mask.nii.gz")) or isinstance(sidecar["SkullStripped"], bool), path
+        assert "_res-" not in path.name or sidecar["Resolution"]
+        if "_space-T1w" in path.name:
+            reference = nib.load(out / sidecar["SpatialReference"].removeprefix("bids::"))
+            np.testing.assert_allclose(nib.load(path).affine, reference.affine, atol=1e-4)
+        in_template = f"_space-{TEMPLATE_NAME}" in path.name or f"_to-{TEMPLATE_NAME}" in path.name
+        assert (nib.load(path).header.get_value_label("sform_code") == "mni") == in_template
+
+
+@pytest.mark.parametrize("change", ["options", "input"])
+def test_flow_is_not_measured_on_the_template_because_a_t1w_scan_ran_out_of_memory(
+    processed_study, tmp_path, monkeypatch, change
+):
+    def exhaust(*_, **__):
+        raise MemoryError
+
+    study = shutil.copytree(processed_study, tmp_path / "study")
+    monkeypatch.setattr(anatomy_run, "process", exhaust)
+    settings = Settings(study / "bids", study / "out", participant_label=("001",), no_report=True)
+    if change == "options":
+        settings = replace(settings, bias="n4")
+    else:
+        (study / "bids/sub-001/sub-001_T1w.json").write_text('{"EchoTime": 0.004}')
+    with pytest.raises(MorphoflowError, match="builds on sub-001_T1w") as raised:
+        run_participant(settings)
+    assert raised.value.exit_code == 75
+    changed = {name for name, _ in results(study / "out").items() - results(processed_study / "out").items()}
+    assert changed == (set() if change == "options" else {"sub-001/anat/sub-001_qc.json"})
 
 
 def test_pybids_can_query_the_outputs(processed_study, output):

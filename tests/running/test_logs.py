@@ -1,9 +1,11 @@
 import errno
 import logging
+import resource
 
 import pytest
 
 from bids_app.running import logs
+from tests.datasets import make_dataset, morphoflow, t1w_name
 
 
 def test_the_time_left_leaves_out_the_start_up(monkeypatch, caplog):
@@ -24,3 +26,12 @@ def test_running_out_of_memory_names_the_option_and_is_worth_retrying(caplog, er
 
     assert logs.exit_status(command) == 75
     assert "--mem-mb" in caplog.text and "Traceback" not in caplog.text
+
+
+def test_a_library_that_finds_no_room_is_told_as_memory_too(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (250 * 2**20,) * 2)
+
+    bids = make_dataset(tmp_path / "bids", {t1w_name("01"): None})
+    run = morphoflow(bids, tmp_path / "out", "participant", "--nprocs", 1, preexec_fn=limit, timeout=120)
+    assert (run.returncode, "--mem-mb" in run.stderr, "Traceback" in run.stderr) == (75, True, False)
