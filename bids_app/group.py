@@ -19,17 +19,20 @@ from bids_app.derivatives.model import MODEL
 from bids_app.derivatives.staging import GROUP, staged
 from bids_app.errors import UsageError
 from bids_app.norms.outputs import NORM_TABLES
+from bids_app.norms.run.members import MEMBERS
 from bids_app.norms.run.reference import Reference
 from bids_app.norms.run.step import run_norms, with_findings
 from bids_app.norms.scored import SourceNorms
 from bids_app.norms.section.methods import norm_methods
 from bids_app.report.citation import save_group_methods, write_citation
+from bids_app.report.members import update_members
 from bids_app.running.logs import describe
+from bids_app.running.tasks import Workers
 from bids_app.settings import Settings
 
 # All that a run can write under `group/`, besides the model. What an earlier run left under these names goes.
 TABLES = (*COHORT_TABLES, *NORM_TABLES, *CLASSIFIER_TABLES, "methods")
-FOLDERS = (MAPS, "figures")
+FOLDERS = (MAPS, MEMBERS, "figures")
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +59,14 @@ def run_group(settings: Settings) -> None:
         log.error("%s", describe(fault))
     if faults:
         raise faults[0]
+    with Workers(settings.limits) as workers:
+        update_members(settings.bids_dir, settings.output_dir, settings.participants, workers)
     log.info("Done. The results are in %s", folder if settings.no_report else f"{folder}.html and {folder}")
 
 
 def _check_options(settings: Settings) -> None:
-    if settings.adapt_site and not settings.reference:
-        raise UsageError("--adapt-site adapts a saved model. Name one with --reference.")
+    if settings.adapt_site and not settings.reference and not settings.built_in_norms:
+        raise UsageError("--adapt-site adapts the built-in norms or a saved model. Leave out --reference none.")
     if settings.measure_columns and not settings.measures:
         raise UsageError("--measure-columns names columns of a table. Give that table with --measures.")
 
@@ -90,7 +95,8 @@ def _run_steps(
     norms: dict[str, SourceNorms] = {}
     classification = None
     with _collecting(faults):
-        norms = run_norms(cohort, reference, folder, settings.norm_model, settings.adapt_site)
+        model, adapt = settings.norm_model, settings.adapt_site
+        norms = run_norms(cohort, reference, folder, model, adapt, built_in=settings.built_in_norms)
         cohort = with_findings(cohort, norms)
     report_findings(cohort, folder)
     with _collecting(faults):
@@ -100,6 +106,7 @@ def _run_steps(
 
 def load_cohort(settings: Settings, reference: Reference | None = None) -> Cohort:
     options = settings.subset(CohortOptions)
+    reference = reference or (Reference.built_in() if settings.adapt_site else None)
     options = reference.cohort_options(options, settings.adapt_site) if reference else options
     return read_cohort(settings.subset(CohortFiles), options)
 

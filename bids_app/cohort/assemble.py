@@ -7,7 +7,7 @@ import numpy as np
 
 from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import OWN, Cohort, Exclusion, Observation
-from bids_app.cohort.derived import with_occupancy
+from bids_app.cohort.derived import with_derived
 from bids_app.cohort.people.columns import NAMES
 from bids_app.cohort.people.diagnoses import BASELINE_COLUMNS, COLUMNS, EVERYONE, NO_COLUMN, Diagnoses, read_diagnoses
 from bids_app.cohort.people.identifiers import Key, common_spelling
@@ -81,7 +81,7 @@ def assemble(
         groups=np.full(len(scans), ""),
         control=None,
         covariates={},
-        sources={name: table if sources[name].people else with_occupancy(table) for name, table in tables.items()},
+        sources={name: table if sources[name].people else with_derived(table) for name, table in tables.items()},
         excluded=tuple(_exclusions(sources, people, selected, listed)),
         notes=tuple(note for source in sources.values() for note in source.notes),
         columns=tuple(column for source in sources.values() for column in source.columns),

@@ -17,6 +17,8 @@ class Concern(Enum):
     FEW = "few controls: {}"
     SIMULATED = "the model's {} were simulated"
     UNTIMED = "{} is that of an earlier session: nothing tells the time since"
+    PUBLISHED_CURVE = "over {} years: the curve comes from published norms"
+    UNTRIED = "{} scan: the built-in norms are untested on these"
     WILD = "{} far from everyone else's"
 
 

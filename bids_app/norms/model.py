@@ -91,7 +91,8 @@ class Family:
 class Norms:
     """The norms of one source. `skipped` says why a measure has none.
 
-    `cohort` describes the controls. A model of format 1 has no such description.
+    `cohort` describes the controls. A model of format 1 has no such description. `built_in` marks the norms that come
+    with morphoflow, adapted or not: they give no score outside their range of ages.
     """
 
     model: ModelName
@@ -100,6 +101,12 @@ class Norms:
     provenance: Mapping[str, Any]
     skipped: Mapping[str, str]
     cohort: CohortSummary | None = None
+    built_in: bool = False
+
+    @property
+    def knows_no_scanner(self) -> bool:
+        """Whether these are the built-in norms as they come, whose range allows for any scanner."""
+        return self.built_in and not any(family.sites for family in self.families)
 
 
 def lookup(names: tuple[str, ...] | np.ndarray, wanted: np.ndarray) -> np.ndarray:

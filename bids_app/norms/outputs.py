@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bids_app.cohort.cohort import Cohort
-from bids_app.cohort.derived import OCCUPANCY
+from bids_app.cohort.derived import FROM_VOLUMES
 from bids_app.cohort.outputs import column_names, id_columns
 from bids_app.dataset.scan import derivative
-from bids_app.io.files import read_json, sha256
+from bids_app.io.files import read_json
 from bids_app.io.tables import read_rows, write_described
 from bids_app.norms.cautions import AGE_OUTSIDE, FLAG_CENTILE, UNSEEN_SITE, in_words
 from bids_app.norms.detection import Detection
+from bids_app.norms.sentences import UNSCORED_BY_BUILT_IN, caution_sentences, describe_norms
 from bids_app.quantities import VOLUME, quantities_of
 
 if TYPE_CHECKING:  # a person's report reads scores without importing SciPy
@@ -23,6 +24,7 @@ if TYPE_CHECKING:  # a person's report reads scores without importing SciPy
 
 NORM_TABLES = ("zscores", "centiles", "flags", "detection")
 SCORE_DIGITS = 6
+OWN_MODEL = "group/model/norms.json"  # as the scores of its own cohort name it
 CAUTION_COLUMNS = {"unseen_site": UNSEEN_SITE, "age_outside_range": AGE_OUTSIDE}
 
 SCORES_NOTE = "A control's own scores come from a fit without that person."
@@ -72,15 +74,15 @@ def write_detection(folder: Path, detections: Mapping[str, Sequence[Detection]])
     write_described(folder / "detection.tsv", columns, {"Description": description}, SCORE_DIGITS)
 
 
-def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str, reference: Path) -> None:
-    """Write the scores of the measures that one scan gave, beside its other results."""
+def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str, reference: Mapping[str, Any]) -> None:
+    """Write the scores of the measures that one scan gave. `reference` says which model made them."""
     quantities = {quantity.kind: quantity for quantity in quantities_of(suffix)}
-    kinds = [VOLUME.kind if measure == OCCUPANCY else measure.kind for measure in norms.table.measures]
+    kinds = [VOLUME.kind if measure in FROM_VOLUMES else measure.kind for measure in norms.table.measures]
     at = [index for index, kind in enumerate(kinds) if kind in quantities]
     measures, scores = [norms.table.measures[index] for index in at], norms.scores
     flags = np.where(scores.flagged[row, at], np.where(scores.z[row, at] < 0, "low", "high"), "normal")
-    curved = {name for quantity in quantities.values() for name in quantity.curve_measures}
-    columns = {
+    cautions = dict.fromkeys(one for measure in measures for one in scores.cautions_of(row, measure.kind))
+    columns: dict[str, Any] = {
         "name": [measure.name for measure in measures],
         "value": norms.table.values[row, at],
         "units": [measure.units for measure in measures],
@@ -92,13 +94,15 @@ def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str,
     }
     sidecar = {
         "Description": "Each measure among healthy people of the same age and covariates; expected is their median.",
-        "Reference": {"Path": reference, "SHA256": sha256(reference)},
+        "Reference": {**reference, "Description": describe_norms(norms.model, reference.get("Path") == OWN_MODEL)},
+        "Cautions": list(caution_sentences(cautions, norms.model, norms.cohort, norms.table, row)),
+        "Unscored": UNSCORED_BY_BUILT_IN if norms.model.built_in else None,
         "Controls": asdict(norms.model.cohort) if norms.model.cohort else None,
         "Covariates": {name: values[row] for name, values in norms.cohort.covariates.items()},
         "Curves": {
-            measure.name: {"Ages": curves.ages, "Bands": curves.bands, "Adjusted": curves.adjusted[row]}
-            for measure in measures
-            if measure.name in curved and (curves := norms.curves(measure.name))
+            name: {"Ages": curves.ages.round(2), "Bands": curves.bands, "Adjusted": curves.adjusted[row]}
+            for name, curves in norms.main_curves.items()
+            if name in columns["name"]
         },
     }
     write_described(derivative(prefix, "zscores.tsv"), columns, sidecar, SCORE_DIGITS)

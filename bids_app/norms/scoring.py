@@ -8,8 +8,9 @@ from scipy import special
 
 from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import Cohort, MeasureTable
+from bids_app.norms.builtin import built_in_cautions, within_ages
 from bids_app.norms.cautions import FEW_CONTROLS, FLAG_CENTILE, UNSEEN_SITE
-from bids_app.norms.design import LOG_HEAD_SIZE
+from bids_app.norms.design import AGE, LOG_HEAD_SIZE
 from bids_app.norms.fit import ModelForm
 from bids_app.norms.model import Family, Norms, Rows, control_index, lookup, select_rows, usable_rows
 from bids_app.norms.regression import Equations, FittedRows, Prediction
@@ -83,6 +84,8 @@ def score_with(norms: Norms, cohort: Cohort, table: MeasureTable, predictor: Pre
     cautioned: dict[Caution, np.ndarray] = {}
     for family in norms.families:
         usable = select_rows(cohort, table, family.scope, np.flatnonzero(usable_rows(cohort, table, family.scope)))
+        if norms.built_in:
+            usable = usable.take(np.flatnonzero(within_ages(usable.covariates[AGE])))
         if not len(usable):
             continue
         columns = lookup(table.names, np.array(family.scope.measures))
@@ -93,10 +96,15 @@ def score_with(norms: Norms, cohort: Cohort, table: MeasureTable, predictor: Pre
             expected[cells] = (shape.restore(prediction.mean) * rows.divisor)[present].T
         for caution, holds in (*_cautions(family, usable), *_few_controls(norms, family, usable)):
             cautioned.setdefault(caution, np.zeros(len(cohort), bool))[usable.index[holds]] = True
-    for caution, holds in {**cohort.cautioned, **(norms.cohort.cautions(cohort) if norms.cohort else {})}.items():
+    unlike = norms.cohort.cautions(cohort) if norms.cohort and not norms.knows_no_scanner else {}
+    for caution, holds in {
+        **cohort.cautioned,
+        **unlike,
+        **(built_in_cautions(cohort) if norms.built_in else {}),
+    }.items():
         cautioned[caution] = holds & np.isfinite(z).any(axis=1)
     known = [family.scope.protocol for family in norms.families if family.scope.protocol]
-    for kind, protocols in table.protocols.items():
+    for kind, protocols in () if norms.built_in else table.protocols.items():
         cautioned[Caution(Concern.OTHER_PROTOCOL, kind, kind)] = table.measured(kind) & ~np.isin(protocols, known)
     centile = 100 * special.ndtr(z)
     return Scores(

@@ -39,8 +39,9 @@ def _norms(saved: dict[str, Any]) -> Norms:
     measures = tuple(Measure(**measure) for measure in saved["measures"])
     families = tuple(map(_family, saved["families"]))
     provenance, cohort = read_provenance(saved["provenance"]), saved.get("cohort")
+    built_in = saved.get("built_in", False)
     summary = CohortSummary.from_saved(cohort) if cohort else None
-    return Norms(saved["model"], measures, families, provenance, dict(saved["skipped"]), summary)
+    return Norms(saved["model"], measures, families, provenance, dict(saved["skipped"]), summary, built_in)
 
 
 def _family(saved: dict[str, Any]) -> Family:

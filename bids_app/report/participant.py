@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from math import isnan
 from pathlib import Path
 
+import numpy as np
 from markupsafe import Markup
 
 from bids_app import __version__
@@ -24,6 +25,7 @@ from bids_app.figures.backdrop import Backdrop
 from bids_app.figures.finished import Picture
 from bids_app.io.files import exclusive, write_text
 from bids_app.modalities import T1W
+from bids_app.norms.run.reference import why_not_built_in
 from bids_app.norms.section.person import AgeChart, age_charts, score_picture
 from bids_app.quantities import QUANTITIES
 from bids_app.report.change import follow
@@ -67,6 +69,7 @@ def write_participant_report(bids_dir: Path, output_dir: Path, label: str, parti
             notes=notes,
             latest=latest,
             findings=Findings.of(latest),
+            why_unscored=_why_unscored(latest[0].scan) if latest else "",
             main_predictions=main_predictions,
             has_group_page=(output_dir / "group.html").exists(),
             changes=[follow(own, own[0].quantity.followed_regions) for own in series if len(own) > 1],
@@ -89,6 +92,16 @@ def _in_time(scans: Sequence[ScanResult], people: Sequence[PeopleTable]) -> tupl
     ]
     sex = next(filter(None, register.covariate("sex", keys).tolist()), "")
     return [scan for _, scan in sorted(timed, key=lambda pair: pair[0])], sex
+
+
+def _why_unscored(scan: ScanResult) -> str:
+    """Say why a scan without scores has none from the built-in norms."""
+    record = scan.record
+    provenance = {name: record.parameters.get(name) for name in T1W.options}
+    provenance |= {"methods": record.methods, "skull_stripped": bool(record.qc.get("SkullStripped"))}
+    if scan.modality is not T1W:
+        return "The built-in norms need a T1w scan."
+    return why_not_built_in(provenance, np.array([scan.age])) or ""
 
 
 def _sections(scans: Sequence[ScanResult], earlier_page: str) -> list[Section]:

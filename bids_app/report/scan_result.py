@@ -6,8 +6,10 @@ from functools import cached_property
 from math import isnan, nan
 from typing import Any
 
+import numpy as np
+
 from bids_app.classification.outputs.tables import read_scan_predictions
-from bids_app.cohort.derived import OCCUPANCY
+from bids_app.cohort.derived import FROM_VOLUMES, asymmetry
 from bids_app.derivatives.records import Record
 from bids_app.derivatives.regions import read_values, segmentations
 from bids_app.modalities import Modality, modality_of
@@ -37,8 +39,7 @@ class Pair:
     @property
     def asymmetry(self) -> float:
         """The left value minus the right, in percent of their mean."""
-        total = self.left.amount + self.right.amount
-        return 200 * (self.left.amount - self.right.amount) / total if total > 0 else nan
+        return float(asymmetry(np.array(self.left.amount), np.array(self.right.amount)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,8 +152,7 @@ class Readings:
         """The names of the measures on the first screen."""
         sided = [f"{side}_{region}" for region in self.quantity.main_regions for side in SIDES]
         regions = (*sided, *self.quantity.main_regions, *self.quantity.total_regions)
-        derived = (OCCUPANCY.name, *(f"{region}_asymmetry" for region in self.quantity.main_regions))
-        return {region + self.column.ending for region in (*regions, *derived)}
+        return {region + self.column.ending for region in regions} | {measure.name for measure in FROM_VOLUMES}
 
     def score(self, measure: str) -> Value:
         """Return a measure that only the table of scores holds, such as an asymmetry."""

@@ -1,7 +1,12 @@
 """A saved model, and whether it may score a cohort."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import numpy as np
 
@@ -10,6 +15,7 @@ from bids_app.cohort.cohort import OWN, Cohort, MeasureTable
 from bids_app.cohort.sources.units import middle, tolerated_factor
 from bids_app.derivatives.model import check_provenance, model_folder, require_finished
 from bids_app.errors import DataError
+from bids_app.norms import builtin
 from bids_app.norms.design import LOG_HEAD_SIZE, SITE
 from bids_app.norms.model import Norms
 from bids_app.norms.store import NORMS_FILE, read_norms
@@ -30,6 +36,11 @@ class Reference:
         folder = model_folder(reference)
         require_finished(folder)
         return cls(folder / NORMS_FILE, read_norms(folder))
+
+    @classmethod
+    @cache
+    def built_in(cls) -> "Reference":
+        return cls.read(builtin.FOLDER)
 
     def cohort_options(self, options: CohortOptions, adapt_site: bool = False) -> CohortOptions:
         """Return the options by which a cohort gets the model's covariates and its kind of head size."""
@@ -66,7 +77,7 @@ class Reference:
                 if (values.dtype.kind == "f") != (name in family.design.numeric):
                     kind = "a number" if name in family.design.numeric else "a category (give it Levels in the sidecar)"
                     raise DataError(f"The saved model {self.path} needs the covariate '{name}' as {kind}.")
-            if "sex" in family.design.terms:
+            if "sex" in family.design.terms and not norms.built_in:  # there, an unknown code counts as no sex
                 self._check_sexes({*cohort.covariates["sex"].tolist(), *family.design.categories["sex"].levels})
         return norms
 
@@ -109,3 +120,19 @@ class Reference:
                 f"Sex is coded as {', '.join(codes)}, here or in the saved model {self.path}, and such codes differ "
                 'between cohorts. Write F and M, or give their "Levels" in participants.json.'
             )
+
+
+def why_not_built_in(provenance: Mapping[str, Any], ages: np.ndarray) -> str | None:
+    """Say why the built-in norms score none of the scans that were measured in this way, at these ages."""
+    reference = Reference.built_in()
+    if not np.isfinite(ages).any():
+        return "The built-in norms need an age."
+    if not builtin.within_ages(ages).any():
+        return f"The built-in norms are for ages {builtin.YOUNGEST:g} to {builtin.OLDEST:g}."
+    if provenance.get("skull_stripped"):
+        return "The built-in norms are not for skull-stripped scans, whose head size is only an estimate."
+    try:
+        check_provenance(reference.norms[OWN].provenance, provenance, reference.path)
+    except DataError:
+        return "The built-in norms are only for the default --registration and --bias of this version."
+    return None

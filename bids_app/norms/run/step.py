@@ -2,22 +2,26 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bids_app.choices import ModelName
 from bids_app.cohort.cautions import Concern
-from bids_app.cohort.cohort import Cohort, MeasureTable
+from bids_app.cohort.cohort import OWN, Cohort, MeasureTable
 from bids_app.cohort.summary import MIN_PER_LEVEL
+from bids_app.derivatives.model import MODEL
 from bids_app.errors import DataError, UsageError
 from bids_app.norms.adaptation import adapt_norms
+from bids_app.norms.builtin import OLDEST, YOUNGEST, within_ages
 from bids_app.norms.design import AGE
 from bids_app.norms.detection import detect
 from bids_app.norms.fit import MIN_CONTROLS, MIN_FLEXIBLE_CONTROLS, fit_norms
 from bids_app.norms.model import Norms
 from bids_app.norms.outputs import write_detection, write_scores
-from bids_app.norms.run.reference import Reference
+from bids_app.norms.run.members import write_members
+from bids_app.norms.run.reference import TOOLS, Reference, why_not_built_in
 from bids_app.norms.scored import SourceNorms
 from bids_app.norms.scoring import Scores, score_fitted, score_new
 from bids_app.norms.screening import named, wild_values, without
@@ -27,17 +31,52 @@ log = logging.getLogger(__name__)
 
 
 def run_norms(
-    cohort: Cohort, reference: Reference | None, folder: Path, model: ModelName, adapt: bool
+    cohort: Cohort, reference: Reference | None, folder: Path, model: ModelName, adapt: bool, *, built_in: bool = False
 ) -> dict[str, SourceNorms]:
-    """Score each source, and write the scores, the detection rates and any model that is new."""
-    norms = score_cohort(cohort, reference, model, adapt=adapt)
+    """Score each source, and write the scores, the detection rates and any model that is new.
+
+    With `built_in` and no reference, the built-in norms are the ones to adapt, and stand in if controls are too few.
+    """
+    if built_in and not reference and (adapt or (_controls(cohort) < MIN_CONTROLS and not _obstacle(cohort))):
+        reference, norms = Reference.built_in(), score_built_in(cohort, adapt=adapt)
+    else:
+        norms = score_cohort(cohort, reference, model, adapt=adapt)
     write_scores(folder, cohort, {source: found.scores for source, found in norms.items()})
     write_detection(folder, {source: found.detection for source, found in norms.items()})
     if reference is None or adapt:
-        write_norms(folder / "model", {source: found.model for source, found in norms.items() if found.model.families})
+        write_norms(folder / MODEL, {source: found.model for source, found in norms.items() if found.model.families})
+    if OWN in norms and norms[OWN].model.families:
+        write_members(folder, norms[OWN], reference.path if reference and not adapt else None)
     scored = np.any([np.isfinite(found.scores.z).any(axis=1) for found in norms.values()], axis=0)
     log.info("Scored %d scans: group/zscores.tsv", scored.sum())
     return norms
+
+
+def score_built_in(cohort: Cohort, *, adapt: bool = False) -> dict[str, SourceNorms]:
+    """Score our own measures against the built-in norms. Those of other tools get no score."""
+    if obstacle := _obstacle(cohort):
+        raise DataError(f"{obstacle} Name a saved model with --reference.")
+    sexes = {**cohort.constants, **cohort.covariates}.get("sex", np.full(len(cohort), ""))
+    own = replace(cohort, sources={OWN: cohort.sources[OWN]}, covariates={**cohort.covariates, "sex": sexes})
+    found = score_cohort(own, Reference.built_in(), adapt=adapt)[OWN]
+    reason = "" if adapt else f", as {_controls(cohort)} controls are too few to fit norms, which takes {MIN_CONTROLS}"
+    notes = [f"The built-in norms were used{reason}. They are thin, and score only the main volumes.", *found.notes]
+    if outside := np.unique(cohort.people[np.isfinite(ages := cohort.covariates[AGE]) & ~within_ages(ages)]).tolist():
+        notes.append(f"Not scored, as they are not aged {YOUNGEST:g} to {OLDEST:g}: {', '.join(outside)}.")
+    notes += [f"They are not for {TOOLS[source]}, which gets no score." for source in cohort.sources if source != OWN]
+    return {OWN: replace(found, notes=notes)}
+
+
+def _obstacle(cohort: Cohort) -> str | None:
+    if OWN not in cohort.sources:
+        return "The built-in norms score only morphoflow's own measures."
+    return why_not_built_in(cohort.sources[OWN].provenance, cohort.covariates.get(AGE, np.empty(0)))
+
+
+def _controls(cohort: Cohort) -> int:
+    """Count the controls that norms could be fitted to."""
+    usable = np.isfinite(cohort.covariates.get(AGE, np.zeros(len(cohort))))
+    return int((cohort.first_scans(usable) & cohort.is_control & ~cohort.unfitted).sum())
 
 
 def score_cohort(
@@ -63,7 +102,8 @@ def score_cohort(
         if wild.any():
             listed = "; ".join(named(cohort, table, wild))
             notes.append(f"These values of controls are so extreme that they are not fitted. Check them: {listed}.")
-        if reference and (new := [name for name in table.names if name not in {m.name for m in norms.measures}]):
+        new = [name for name in table.names if name not in {measure.name for measure in norms.measures}]
+        if new and not norms.built_in:
             notes.append(f"The saved model has no norms for: {', '.join(new)}.")
         found[source] = SourceNorms(cohort, table, norms, scores, detect(cohort, table, scores.z), notes)
     if not any(source.model.families for source in found.values()):
@@ -126,8 +166,7 @@ def _fit_notes(norms: Norms) -> Iterator[str]:
 
 
 def _too_few(cohort: Cohort, notes: list[str]) -> DataError:
-    usable = np.isfinite(cohort.covariates.get(AGE, np.zeros(len(cohort))))
-    count = (cohort.first_scans(usable) & cohort.is_control & ~cohort.unfitted).sum()
+    count = _controls(cohort)
     if count >= MIN_CONTROLS:
         needed = f"Norms need a measure that {MIN_CONTROLS} or more controls have, and that varies among them."
         return DataError(" ".join([needed, *notes]))

@@ -14,8 +14,19 @@ def norm_methods(models: Mapping[str, Norms], from_reference: bool, adapted: boo
 
 
 def _norms(source: str, norms: Norms, from_reference: bool, adapted: bool) -> Iterator[str]:
-
     if not norms.families:
+        return
+    if norms.built_in:
+        yield (
+            f"The main volumes were compared with morphoflow's built-in norms, which were fitted to "
+            f"{norms.families[0].controls} healthy adults of the IXI dataset, allowing for age, sex and intracranial "
+            "volume. Their shape with age was guided by Potvin et al., 2021."
+        )
+        yield (
+            "Prediction intervals included the variance between scanners."
+            if norms.knows_no_scanner
+            else "Site offsets were fitted to local controls."
+        )
         return
     family = max(norms.families, key=lambda family: (family.scope.per_head_size, family.controls))
     form, design = ModelForm.of(norms.model, family.controls), family.design
