@@ -21,7 +21,7 @@ from bids_app.errors import UsageError
 from bids_app.norms.outputs import NORM_TABLES
 from bids_app.norms.run.members import MEMBERS
 from bids_app.norms.run.reference import Reference
-from bids_app.norms.run.step import run_norms, with_findings
+from bids_app.norms.run.step import require_built_in, run_norms, with_findings
 from bids_app.norms.scored import SourceNorms
 from bids_app.norms.section.methods import norm_methods
 from bids_app.report.citation import save_group_methods, write_citation
@@ -79,6 +79,8 @@ def _check_against_cohort(cohort: Cohort, reference: Reference | None, settings:
             raise UsageError(f"--adapt-site would overwrite {model}. Give another output folder.")
         for source in cohort.sources:
             reference.for_cohort(cohort, source)
+    elif settings.adapt_site and len(cohort):
+        require_built_in(cohort)
     if len(cohort) and not cohort.conflicts:
         check_classification(cohort, settings.subset(ClassifierOptions), settings.output_dir, settings.reference)
 

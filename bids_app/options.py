@@ -161,7 +161,7 @@ GROUP_LEVEL = (
         "The model of the norms. linear is Schmitter's share of intracranial volume, linear in age.",
         choices=_values("norm_model"),
     ),
-    Option("adapt-site", "With --control: fit this site's offset to the built-in norms or --reference, from its controls."),
+    Option("adapt-site", "With --control: fit this site's offset from the built-in norms, or from --reference."),
     Option("measures", "A table of measures made elsewhere, alone or beside ours.", "FILE", existing_path),
     Option(
         "measure-columns",

@@ -6,8 +6,8 @@ OUTPUT_DIR holds the participant level's results, made with this version and the
 values that the models of NOMIS expect, in the columns `measure`, `unit`, `sex` and `age_20` to `age_95`.
 
 Each measure's logarithm is regressed on head size, sex and age. Few of these people are over 70, so age enters as the
-published curve, whose size, tilt and last decades the data may correct, each within a prior. What they leave open widens
-the prediction interval. The result is an ordinary spline model.
+published curve, whose size, tilt and last decades the data may correct, each within a prior. What they leave open
+widens the prediction interval. The result is an ordinary spline model.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def sided(*regions: str) -> tuple[str, ...]:
     return tuple(f"{side}_{region}" for region in regions for side in SIDES)
 
 
-# Each kind of measure, with its SD between scanners: in percent, of the odds for occupancy, and in points for asymmetry.
+# Each kind of measure, with its SD between scanners: in percent (of the odds, for occupancy), or points of asymmetry.
 # The SDs are those between the 23 sites of the 1000 Functional Connectomes, after allowing for age, sex and head size.
 KINDS: dict[str, tuple[float, tuple[str, ...]]] = {
     "head size": (3.9, (HEAD_SIZE,)),

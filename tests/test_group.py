@@ -223,7 +223,7 @@ def test_one_patient_is_scored_and_flow_only_within_a_protocol(tmp_path, own_mod
     assert set(volumes.caution) == {"few controls: 12"}
     assert flows.z.isna().all() == (delay != 1.8) == ("protocol" in str(flows.caution.iloc[0]))
 
-    plain = settings_for(tmp_path, "participant")
+    plain = settings_for(tmp_path, "participant", built_in_norms=False)
     score_and_report(find_scans(Selection(plain.bids_dir)), plain, Workers(plain.limits), Failures())
     assert not list(tmp_path.glob("out/sub-1/*/*_zscores.*"))
 

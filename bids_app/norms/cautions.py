@@ -11,4 +11,4 @@ AGE_OUTSIDE = Caution(Concern.OUTSIDE_RANGE, "age")
 
 
 def in_words(cautions: Iterable[Caution]) -> str:
-    return "; ".join(map(str, dict.fromkeys(cautions)))
+    return "; ".join(dict.fromkeys(map(str, cautions)))

@@ -71,7 +71,7 @@ def caution_sentences(
                 yield f"No {spoken} is given, so the comparison is with the controls' average."
             case Concern.UNLIKE:
                 levels = listed(categories[name].levels, "or") or "another"
-                yield f"The {spoken} is {own[name]} here, and {levels} in the controls. The norms cannot allow for that."
+                yield f"The {spoken} is {own[name]} here, and {levels} in the controls. That is not allowed for."
             case Concern.OTHER_PROTOCOL:
                 yield f"The {name} has no centile: no controls were scanned with this protocol."
             case Concern.OTHER_ACQUISITION if norms.cohort:

@@ -28,8 +28,8 @@ REFERENCES = {
     "correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7:237.",
     "Newcombe, 2006": "Newcombe RG (2006). Confidence intervals for an effect size measure based on the Mann-Whitney "
     "statistic. Part 2: asymptotic methods and evaluation. Statistics in Medicine 25:559-573.",
-    "Potvin et al., 2021": "Potvin O, Dieumegarde L, Duchesne S (2021). NOMIS: quantifying morphometric deviations from "
-    "normality over the lifetime of the adult human brain. bioRxiv, doi:10.1101/2021.01.25.428063.",
+    "Potvin et al., 2021": "Potvin O, Dieumegarde L, Duchesne S (2021). NOMIS: quantifying morphometric deviations "
+    "from normality over the lifetime of the adult human brain. bioRxiv, doi:10.1101/2021.01.25.428063.",
     "Schmitter et al., 2015": "Schmitter D, Roche A, Maréchal B, et al. (2015). An evaluation of volume-based "
     "morphometry for prediction of mild cognitive impairment and Alzheimer's disease. NeuroImage: Clinical 7:7-17.",
     "Tustison et al., 2010": "Tustison NJ, Avants BB, Cook PA, et al. (2010). N4ITK: improved N3 bias correction. "

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import numpy as np
-
 from bids_app.cohort.assemble import CohortOptions
 from bids_app.cohort.cohort import OWN, Cohort, MeasureTable
 from bids_app.cohort.sources.units import middle, tolerated_factor

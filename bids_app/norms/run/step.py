@@ -54,8 +54,7 @@ def run_norms(
 
 def score_built_in(cohort: Cohort, *, adapt: bool = False) -> dict[str, SourceNorms]:
     """Score our own measures against the built-in norms. Those of other tools get no score."""
-    if obstacle := _obstacle(cohort):
-        raise DataError(f"{obstacle} Name a saved model with --reference.")
+    require_built_in(cohort)
     sexes = {**cohort.constants, **cohort.covariates}.get("sex", np.full(len(cohort), ""))
     own = replace(cohort, sources={OWN: cohort.sources[OWN]}, covariates={**cohort.covariates, "sex": sexes})
     found = score_cohort(own, Reference.built_in(), adapt=adapt)[OWN]
@@ -65,6 +64,11 @@ def score_built_in(cohort: Cohort, *, adapt: bool = False) -> dict[str, SourceNo
         notes.append(f"Not scored, as they are not aged {YOUNGEST:g} to {OLDEST:g}: {', '.join(outside)}.")
     notes += [f"They are not for {TOOLS[source]}, which gets no score." for source in cohort.sources if source != OWN]
     return {OWN: replace(found, notes=notes)}
+
+
+def require_built_in(cohort: Cohort) -> None:
+    if obstacle := _obstacle(cohort):
+        raise UsageError(f"{obstacle} Name a saved model with --reference.")
 
 
 def _obstacle(cohort: Cohort) -> str | None:

@@ -76,14 +76,14 @@ def age_charts(rows: Mapping[str, Mapping[str, Any]], sidecar: Mapping[str, Any]
 
 def _age_chart(measure: str, units: str, curves: Mapping[str, Any], age: float) -> AgeChart:
     ages, bands, value = np.array(curves["Ages"], float), np.array(curves["Bands"], float), curves["Adjusted"]
-    to_x, age_ticks = _axis(np.append(ages, age), PLOT_LEFT, PLOT_RIGHT, room=ROOM / 4)
-    to_y, value_ticks = _axis(np.append(bands, value), PLOT_BOTTOM, PLOT_TOP, room=ROOM)
+    to_x, age_ticks = axis(np.append(ages, age), PLOT_LEFT, PLOT_RIGHT, room=ROOM / 4)
+    to_y, value_ticks = axis(np.append(bands, value), PLOT_BOTTOM, PLOT_TOP, room=ROOM)
     low, median, high = ([f"{x:.1f},{y:.1f}" for x, y in zip(to_x(ages), to_y(band), strict=True)] for band in bands)
     point = round(float(to_x(age)), 1), round(float(to_y(value)), 1)
     return AgeChart(measure, units, " ".join(low + high[::-1]), " ".join(median), point, age_ticks, value_ticks)
 
 
-def _axis(values: np.ndarray, start: float, end: float, room: float) -> tuple[Callable, list[tuple[float, str]]]:
+def axis(values: np.ndarray, start: float, end: float, room: float) -> tuple[Callable, list[tuple[float, str]]]:
     """Return the map from values to positions between `start` and `end`, and ticks at round numbers."""
     span = float(np.nanmax(values) - np.nanmin(values)) or 1.0
     low, high = np.nanmin(values) - room * span, np.nanmax(values) + room * span
