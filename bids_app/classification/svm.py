@@ -59,37 +59,52 @@ def _row(gram: np.ndarray, active: np.ndarray, rows: np.ndarray, places: np.ndar
 
 @kernel
 def _round(
-    gram: np.ndarray, active: np.ndarray, bounds: np.ndarray, values: np.ndarray, gradient: np.ndarray, target: float
+    gram: np.ndarray,
+    active: np.ndarray,
+    edges: np.ndarray,
+    bounds: np.ndarray,
+    values: np.ndarray,
+    gradient: np.ndarray,
+    target: float,
 ) -> int:
-    """Improve the `active` people's `values` in place until they violate less than `target`. Returns the steps."""
-    size = len(active)
+    """Improve the `active` people's `values` in place until they violate less than `target`. Returns the steps.
+
+    The sites, which lie between the `edges`, take a step each in turn.
+    """
+    size, sites = len(active), len(edges) - 1
     low, high = np.minimum(bounds, 0.0), np.maximum(bounds, 0.0)
     diagonal = np.array([gram[person, person] for person in active])
     rows, places = np.empty((size, size)), np.zeros(size + 1, np.int64)
-    for step in range(ROUND_STEPS_PER_PERSON * size):
-        rising = NOBODY
-        for k in range(size):
-            key = _ranked(gradient[k], k)
+    steps = settled = site = 0
+    while settled < sites and steps < ROUND_STEPS_PER_PERSON * size:
+        site, settled = site + 1 if site + 1 < sites else 0, settled + 1
+        start, end, rising = edges[site], edges[site + 1], NOBODY
+        for n in range(start, end):
+            k: Any = np.uint64(n)  # an index that cannot be negative lets the loop vectorise
+            key = _ranked(gradient[k], n)
             rising = max(rising, key if values[k] < high[k] else NOBODY)
+        if rising == NOBODY:
+            continue
         i = rising & POSITION_MASK
         row_i = _row(gram, active, rows, places, i)
         top, own, falling, violators = gradient[i], diagonal[i], NOBODY, 0
-        for k in range(size):
+        for n in range(start, end):
+            k = np.uint64(n)
             gap = top - gradient[k]
-            key = _ranked(gap * gap / max(own + diagonal[k] - 2 * row_i[k], MIN_CURVATURE), k)
+            key = _ranked(gap * gap / max(own + diagonal[k] - 2 * row_i[k], MIN_CURVATURE), n)
             can_fall = values[k] > low[k]
             falling = max(falling, key if can_fall & (gap > 0) else NOBODY)
             violators += can_fall & (gap > target)
-        if rising == NOBODY or violators == 0:
-            return step + 1
-        j = falling & POSITION_MASK
+        if violators == 0:
+            continue
+        j, steps, settled = falling & POSITION_MASK, steps + 1, 0
         row_j = _row(gram, active, rows, places, j)
         ideal = (top - gradient[j]) / max(own + diagonal[j] - 2 * row_i[j], MIN_CURVATURE)
         change = min(ideal, high[i] - values[i], values[j] - low[j])
         values[i], values[j] = _move(values[i], change, low[i], high[i]), _move(values[j], -change, low[j], high[j])
-        for k in range(size):
-            gradient[k] -= change * (row_i[k] - row_j[k])
-    return ROUND_STEPS_PER_PERSON * size
+        for n in range(size):
+            gradient[n] -= change * (row_i[n] - row_j[n])
+    return steps + 1
 
 
 @kernel
@@ -148,48 +163,38 @@ def _descend_all(
 ) -> bool:
     """Run the solver of `solve`, up to the first problem that does not converge. The `scores` are kept up to date."""
     for problem in range(len(bounds)):
-        own_bounds, values, own_scores = bounds[problem], coefficients[problem], scores[problem]
-        _best_multiple(own_bounds, values, own_scores)
-        budget = STEPS_PER_PERSON * len(values)
-        while budget > 0:
-            steps = 0
-            for site in range(len(edges) - 1):
-                members = by_site[edges[site] : edges[site + 1]]
-                steps += _improve(gram, own_bounds, members, values, own_scores, tolerance)
-            if not steps:
+        own_bounds, own, own_scores = bounds[problem], coefficients[problem], scores[problem]
+        _best_multiple(own_bounds, own, own_scores)
+        budget = STEPS_PER_PERSON * len(own)
+        while True:
+            active, active_edges, violation = _violators(own_bounds, own, own_scores, by_site, edges)
+            if violation < tolerance:
                 break
-            budget -= steps
-        if budget <= 0:
-            return False
+            if budget <= 0:
+                return False
+            values, limits, target = own[active], own_bounds[active], max(ROUND_GAIN * violation, tolerance / 2)
+            budget -= _round(gram, active, active_edges, limits, values, np.sign(limits) - own_scores[active], target)
+            for k, person in enumerate(active):
+                if values[k] != own[person]:
+                    _add_scaled(own_scores, gram[person], values[k] - own[person])
+                    own[person] = values[k]
     return True
 
 
 @kernel
-def _improve(
-    gram: np.ndarray,
-    bounds: np.ndarray,
-    members: np.ndarray,
-    coefficients: np.ndarray,
-    scores: np.ndarray,
-    tolerance: float,
-) -> int:
-    """Run a round on those of one site's `members` who violate optimality. Returns the steps, or 0 if none does."""
-    least, most = _intercept_range(bounds, coefficients, scores, members)
-    if least - most < tolerance:
-        return 0
-    candidates, count = np.empty(len(members), np.int64), 0
-    for k in members:
-        gradient = np.sign(bounds[k]) - scores[k]
-        candidates[count] = k
-        count += ((coefficients[k] < max(bounds[k], 0.0)) & (gradient > most)) | (
-            (coefficients[k] > min(bounds[k], 0.0)) & (gradient < least)
-        )
-    active = candidates[:count]
-    values, own_bounds = coefficients[active], bounds[active]
-    target = max(ROUND_GAIN * (least - most), tolerance / 2)
-    steps = _round(gram, active, own_bounds, values, np.sign(own_bounds) - scores[active], target)
-    for k, person in enumerate(active):
-        if values[k] != coefficients[person]:
-            _add_scaled(scores, gram[person], values[k] - coefficients[person])
-            coefficients[person] = values[k]
-    return steps
+def _violators(
+    bounds: np.ndarray, coefficients: np.ndarray, scores: np.ndarray, by_site: np.ndarray, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the people who violate optimality, site by site; where each site's begin; and the worst violation."""
+    found, found_edges, count, violation = np.empty(len(bounds), np.int64), np.zeros_like(edges), 0, -np.inf
+    for site in range(len(edges) - 1):
+        members = by_site[edges[site] : edges[site + 1]]
+        least, most = _intercept_range(bounds, coefficients, scores, members)
+        for k in members:
+            gradient = np.sign(bounds[k]) - scores[k]
+            found[count] = k
+            count += ((coefficients[k] < max(bounds[k], 0.0)) & (gradient > most)) | (
+                (coefficients[k] > min(bounds[k], 0.0)) & (gradient < least)
+            )
+        found_edges[site + 1], violation = count, max(violation, least - most)
+    return found[:count], found_edges, violation
