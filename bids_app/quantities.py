@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bids_app.templates.structures import LOBES, SIDES
+from bids_app.templates.structures import LOBES, SIDES, STRUCTURES
 
 Direction = Literal["low", "high", "both"]
 
@@ -102,9 +102,26 @@ VOLUME = Quantity(
     plural="volumes",
     main_regions=("hippocampus", "amygdala", *_LOBES, "lateral_ventricle", "inferior_lateral_ventricle"),
     total_regions=(HEAD_SIZE, "brain", "total_gm", "cortical_gm", "total_wm", "total_csf"),
-    followed_regions=("hippocampus", "temporal_gm", "cortical_gm", "total_wm", "lateral_ventricle", HEAD_SIZE),
+    followed_regions=("hippocampus", "temporal_gm", "cortical_gm", "total_wm", "brain", "lateral_ventricle", HEAD_SIZE),
     curve_measures=("hippocampus", "temporal_gm", "total_gm", "total_csf", *(f"{s}_lateral_ventricle" for s in SIDES)),
     rescan_error_percent=2.0,  # of a main structure: see docs/validation.md
+)
+THICKNESS = Quantity(
+    kind="thickness",
+    version="0.3.0",
+    builds_on=("volume",),
+    suffix="T1w",
+    table="thickness",
+    columns=(Column("thickness_mm", "_thickness", "mm", "Thickness"),),
+    classified=tuple(structure.name for structure in STRUCTURES if structure.kind == "cortex"),
+    title="Cortical thickness",
+    plural="thickness measures",
+    note="The AD signature is the mean of the entorhinal, fusiform, inferior temporal and middle temporal cortex.",
+    main_regions=("entorhinal", *_LOBES, "precuneus"),
+    total_regions=("cortex", "ad_signature"),
+    followed_regions=("ad_signature", "cortex", "entorhinal", "frontal_gm", "temporal_gm", "parietal_gm"),
+    curve_measures=("ad_signature_thickness", "cortex_thickness"),
+    rescan_error_percent=2.0,  # of a parcel: see docs/thickness.md
 )
 FLOW = Quantity(
     kind="flow",
@@ -127,7 +144,7 @@ FLOW = Quantity(
     followed_regions=("total_gm", "frontal_gm", "temporal_gm", "parietal_gm", "posterior_cingulate", "precuneus"),
     curve_measures=("total_gm_cbf_pvc", *(f"{side}_precuneus_cbf_relative" for side in SIDES)),
 )
-QUANTITIES = {quantity.kind: quantity for quantity in (VOLUME, FLOW)}
+QUANTITIES = {quantity.kind: quantity for quantity in (VOLUME, THICKNESS, FLOW)}
 
 
 def quantities_of(suffix: str) -> list[Quantity]:

@@ -9,6 +9,7 @@ from bids_app.anatomy.outputs.stored import MODULATED_GM, MULTIATLAS, PREPROC
 from bids_app.anatomy.outputs.writer import MODULATED_STEP, acquisition, intensity_step, write_maps, write_segmentation
 from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.anatomy.result import Anatomy
+from bids_app.anatomy.thickness.measure import Thickness, measure_thickness
 from bids_app.anatomy.volumes import atlas_volumes
 from bids_app.choices import Engine
 from bids_app.derivatives.cache import load_entry
@@ -20,13 +21,16 @@ from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.io.images import read_volume
+from bids_app.quantities import THICKNESS
 from bids_app.templates.structures import REGIONS
+
+THICKNESS_STEP_MM = 0.01
 
 
 def process(out: ResultWriter, references: References) -> None:
     """Measure the scan of `out.job`, and write its outputs."""
     scan, engine, bias = out.job.scan, out.job.parameters["registration"], out.job.parameters["bias"]
-    details = {"Acquisition": acquisition(out)}  # a broken sidecar fails before the long part
+    details: dict[str, object] = {"Acquisition": acquisition(out)}  # a broken sidecar fails before the long part
     t1w = read_volume(scan.path)
     try:
         anatomy = measure_anatomy(t1w, engine, bias)
@@ -39,6 +43,8 @@ def process(out: ResultWriter, references: References) -> None:
         _write_space(out, anatomy, space)
     volumes = {"volume_ml": anatomy.volumes_ml}
     write_segmentation(out, BUILT_IN, anatomy.labels, REGIONS, volumes, anatomy, "FreeSurfer's label numbers.")
+    thickness = measure_thickness(anatomy)
+    _write_thickness(out, thickness)
     names = [BUILT_IN]
     if references.atlases:
         _write_fusion(out, anatomy, references.atlases, engine)
@@ -48,7 +54,24 @@ def process(out: ResultWriter, references: References) -> None:
         source = f"TemplateFlow's {parcellation.source}."
         _write_atlas(out, parcellation.name, labels, parcellation.regions, anatomy, source)
         names.append(parcellation.name)
-    out.verdict(anatomy.quality, {"SkullStripped": anatomy.skull_stripped, **details, "Segmentations": names})
+    not_measured = {} if thickness.image else {THICKNESS.kind: " ".join(thickness.reasons)}
+    details |= {"Segmentations": names, "NotMeasured": not_measured}
+    out.verdict(anatomy.quality, {"SkullStripped": anatomy.skull_stripped, **details})
+
+
+def _write_thickness(out: ResultWriter, thickness: Thickness) -> None:
+    """Write the table of thickness, and its image if any of the cortex was measured."""
+    if thickness.image:
+        about = "The thickness of the cortex around each of its voxels; 0 elsewhere, and where it was not measured."
+        sidecar = {"Description": about, "Units": "mm", "SkullStripped": True}
+        out.image("desc-cortex_thickness", thickness.image, sidecar, THICKNESS_STEP_MM)
+    (column,), rows = THICKNESS.columns, thickness.regions_mm
+    meanings = {
+        "name": {"Description": "A DKT parcel, a lobe, a hemisphere, the whole cortex, or the AD signature."},
+        column.name: {"Description": "Its mean thickness; n/a for the `Reasons` given.", "Units": column.units},
+    }
+    table = {"name": list(rows), column.name: list(rows.values())}
+    out.table(f"seg-{BUILT_IN}_{THICKNESS.table}", table, {**meanings, "Reasons": thickness.reasons})
 
 
 def _write_space(out: ResultWriter, anatomy: Anatomy, space: Space) -> None:

@@ -10,6 +10,7 @@ from nibabel.nifti1 import Nifti1Image
 
 from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.anatomy.result import Anatomy
+from bids_app.anatomy.thickness.measure import Thickness, measure_thickness
 from bids_app.api import checks
 from bids_app.choices import BiasMethod, ConstantSet, Engine
 from bids_app.dataset.discovery import Selection
@@ -24,22 +25,36 @@ from bids_app.modalities import find_scans
 from bids_app.perfusion.inputs.series import open_asl
 from bids_app.perfusion.regions import RegionalFlows
 from bids_app.perfusion.run import measure_scan, target_anatomy
+from bids_app.running.extras import check_ants
 
-MapName = Literal["corrected", "icv_mask", "gm", "wm", "csf", "labels", "modulated_gm"]
+MapName = Literal["corrected", "icv_mask", "gm", "wm", "csf", "labels", "modulated_gm", "thickness"]
 
 
 @dataclass(frozen=True, eq=False)
 class T1wResult:
-    """`volumes` is indexed by name, with `volume_ml` and `percent_icv`; NaN where a volume cannot be trusted."""
+    """The tables are indexed by name, and hold NaN where a value cannot be trusted."""
 
-    volumes: pd.DataFrame
+    volumes: pd.DataFrame  # `volume_ml` and `percent_icv`
     quality: Quality
     anatomy: Anatomy  # the maps as arrays, and the transforms
+    _thickness: Thickness
+
+    @property
+    def thickness(self) -> pd.DataFrame:
+        """The cortical thickness of each region, as `thickness_mm`."""
+        return pd.Series(self._thickness.regions_mm, name="thickness_mm").rename_axis("name").to_frame()
+
+    @property
+    def thickness_reasons(self) -> tuple[str, ...]:
+        """Why any thickness is NaN."""
+        return self._thickness.reasons
 
     def image(self, name: MapName) -> Nifti1Image:
         """Return one map on the scan's own grid or, for `modulated_gm`, in the template's space."""
         checks.one_of("name", name, get_args(MapName))
-        volume = getattr(self.anatomy, name)
+        volume = self._thickness.image if name == "thickness" else getattr(self.anatomy, name)
+        if volume is None:
+            raise DataError(f"This scan has no thickness image. {' '.join(self.thickness_reasons)}")
         return _as_image(volume if name == "modulated_gm" else volume.placed_on(self.anatomy.corrected.grid))
 
 
@@ -73,7 +88,7 @@ def measure_t1w(
     Returns
     -------
     T1wResult
-        The volumes, the verdict of quality control, and the maps.
+        The volumes, the cortical thickness, the verdict of quality control, and the maps.
 
     Raises
     ------
@@ -88,11 +103,12 @@ def measure_t1w(
     """
     checks.one_of("registration", registration, get_args(Engine))
     checks.one_of("bias", bias, get_args(BiasMethod))
+    check_ants(registration, bias)
     volume, warnings = _read(image)
     anatomy = measure_anatomy(volume, registration, bias)
     volume_ml = pd.Series(anatomy.volumes_ml).rename_axis("name")
     table = pd.DataFrame({"volume_ml": volume_ml, "percent_icv": 100 * volume_ml / volume_ml["icv"]})
-    return T1wResult(table, anatomy.quality.with_warnings(warnings), anatomy)
+    return T1wResult(table, anatomy.quality.with_warnings(warnings), anatomy, measure_thickness(anatomy))
 
 
 def measure_asl(

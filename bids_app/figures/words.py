@@ -9,6 +9,7 @@ WORDS = {
     "total_wm": "total white matter",
     "total_csf": "total CSF",
     "inferior_lateral_ventricle": "temporal horn",
+    "ad_signature": "AD signature",
     "gm": "grey matter",
     "csf": "CSF",
     "cbf_pvc": "flow",

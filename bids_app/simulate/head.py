@@ -12,6 +12,7 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, scaling
 from bids_app.simulate.people import Brain, PlannedVisit, brain_of
 from bids_app.simulate.phantom import CODES, FLUID, LEVELS, NUMBERS, load_phantom
+from bids_app.simulate.thickness import true_thickness
 from bids_app.templates.structures import LABELS, STRUCTURES
 
 FIELD_OF_VIEW_MM, CENTRE_MM = np.array([184.0, 224.0, 184.0]), np.array([0.0, -16.0, 12.0])
@@ -43,7 +44,13 @@ class SimulatedHead:
 
     def labels(self) -> Volume:
         """Return the true labels on the T1w's grid: the structure of the lattice point nearest each voxel's centre."""
-        step = self.points_per_voxel
+        return self._labels_every(self.points_per_voxel)
+
+    def thickness(self) -> dict[str, float]:
+        """Return each region's true cortical thickness in mm."""
+        return true_thickness(self._labels_every(max(int(1 / self.codes.grid.spacing[0]), 1)))  # the phantom has 1 mm
+
+    def _labels_every(self, step: int) -> Volume:
         codes = self.codes.data[step // 2 :: step, step // 2 :: step, step // 2 :: step]
         return Volume(NUMBERS[self.structure].ravel()[codes], self.codes.affine @ scaling(step, (step - 1) / 2))
 

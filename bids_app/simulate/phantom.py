@@ -17,12 +17,12 @@ from bids_app.templates.builtin import Template, load_template
 from bids_app.templates.structures import LABELS, SIDES, STRUCTURES, both_sides, labels_of
 
 NUMBERS = np.array([0, *(structure.label for structure in STRUCTURES)], np.int16)  # 0 is outside the intracranial mask
-LEVELS = 128
+LEVELS = 256  # so that a year of healthy ageing takes at least one
 CODES = (len(NUMBERS), 2, LEVELS)
 BRIGHTEST = 1.3  # the top level outside the intracranial mask, over white matter
 FLUID = LABELS["extraventricular_csf"]
 MEDIAL_TEMPORAL = (*both_sides("hippocampus"), *both_sides("amygdala"))
-NECK_LEVEL = 45
+NECK_LEVEL = 90
 FIELD_MM = 2.5
 
 # Of the template's T1w and white matter map once sharpened, chosen by eye for sulci and gyri of an adult's width.

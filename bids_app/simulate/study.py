@@ -50,8 +50,8 @@ COLUMNS = {
 }
 README = """\
 A cohort made by morphoflow-simulate. Nobody was scanned: every head is the ICBM152 2009c template (McConnell Brain
-Imaging Centre, Montreal Neurological Institute), deformed. The true volumes and flows are in derivatives/truth.
-Results on these scans are optimistic, since morphoflow measures them with the same template.
+Imaging Centre, Montreal Neurological Institute), deformed. The true volumes, thickness and flows are in
+derivatives/truth. Results on these scans are optimistic, since morphoflow measures them with the same template.
 """
 
 log = logging.getLogger(__name__)
@@ -89,8 +89,8 @@ def _ids(visit: PlannedVisit, design: StudyPlan) -> list[str]:
     return [f"sub-{visit.number:03d}", *([f"ses-{visit.session:02d}"] if design.follow_up else [])]
 
 
-def _scan(root: Path, design: StudyPlan, visit: PlannedVisit) -> tuple[dict[str, float], dict[str, float]]:
-    """Write one session, and return its true volumes and flows."""
+def _scan(root: Path, design: StudyPlan, visit: PlannedVisit) -> tuple[dict[str, float], ...]:
+    """Write one session, and return its true volumes, flows and thickness."""
     ids, random, site = _ids(visit, design), visit.passing(), scanner.Site.numbered(visit.site)
 
     def name(datatype: str, ending: str) -> Path:
@@ -108,7 +108,7 @@ def _scan(root: Path, design: StudyPlan, visit: PlannedVisit) -> tuple[dict[str,
         write_image(root / name("perf", "m0scan.nii.gz"), m0, step=1)
         intended = {"IntendedFor": f"bids::{name('perf', 'asl.nii.gz').as_posix()}"}
         write_json(root / name("perf", "m0scan.json"), M0_SIDECAR | intended)
-    return head.truth()
+    return *head.truth(), head.thickness()
 
 
 def _write_truth(
@@ -118,7 +118,7 @@ def _write_truth(
     write_table(folder / "dseg.tsv", {"index": list(LABELS.values()), "name": list(LABELS)})
     labels = zip(*(_ids(visit, design) for visit in visits), strict=True)
     ids = dict(zip(("participant_id", "session_id"), labels, strict=False))
-    tables = (("volumes", "mL"), ("cbf", "mL/100g/min"))
+    tables = (("volumes", "mL"), ("cbf", "mL/100g/min"), ("thickness", "mm"))
     for (name, units), rows in zip(tables, zip(*truths, strict=True), strict=True):
         write_table(folder / f"{name}.tsv", ids | {key: [row.get(key) for row in rows] for key in rows[0]})
         write_json(folder / f"{name}.json", {key: {"Units": units} for key in rows[0]})

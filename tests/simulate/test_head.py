@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bids_app.imaging.volume import Volume
 from bids_app.simulate import head as heads
 from bids_app.simulate import scanner
 from bids_app.simulate.people import StudyPlan, brain_of, recruit
 from bids_app.simulate.phantom import load_phantom
+from bids_app.simulate.thickness import true_thickness
 from bids_app.templates.structures import LABELS, STRUCTURES
 
 VISIT = recruit(StudyPlan(1, 0))[0]
@@ -67,3 +69,23 @@ def test_the_consensus_equation_recovers_the_flow(head, monkeypatch):
     signal = (series.data[middle][..., ::2] - series.data[middle][..., 1::2]).mean() / m0.data[middle].mean()
     flow = 6000 * 0.9 * signal * np.exp(2.0 / 1.65) / (2 * 0.72 * 1.65 * (1 - np.exp(-1.8 / 1.65)))
     assert flow == pytest.approx(50, rel=0.01)
+
+
+@pytest.mark.parametrize("mm", [2.0, 3.5])
+def test_the_true_thickness_of_a_shell_is_its_width(mm):
+    radius = np.linalg.norm(np.indices((50, 50, 50)) - 24.3, axis=0)
+    labels = np.select([radius < 16, radius < 16 + mm], [2, LABELS["left_insula"]], 24).astype(np.int16)
+    assert true_thickness(Volume(labels, np.eye(4)))["left_insula"] == pytest.approx(mm, abs=0.1)
+
+
+def test_a_follow_up_has_truly_changed(head):
+    visit = replace(VISIT, age=VISIT.age + 2, years=2.0, session=2)
+    later = heads.make_head(visit, 1.0, VISIT.passing())  # in another pose, the lattice adds its own small change
+    before, after = head.truth()[0], later.truth()[0]
+    percent = {name: 100 * (after[name] / before[name] - 1) for name in before}
+    # docs/simulation.md: each year, the ventricles gain 2.7% and grey matter loses 0.4% of what it once had.
+    assert percent["icv"] == pytest.approx(0, abs=0.05)
+    assert percent["cortical_gm"] == pytest.approx(-0.9, abs=0.25)
+    assert percent["hippocampus"] == pytest.approx(-0.9, abs=0.6)
+    assert percent["left_lateral_ventricle"] == pytest.approx(5.5, abs=1.5)
+    assert 0.98 < later.thickness()["cortex"] / head.thickness()["cortex"] < 0.998
