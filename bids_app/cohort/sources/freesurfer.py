@@ -1,4 +1,4 @@
-"""Volumes from the statistics files of FreeSurfer 5.1 to 7 and of FastSurfer, under our names and in mL."""
+"""Volumes in mL and thickness in mm, under our names, from the statistics of FreeSurfer 5.1 to 7 and of FastSurfer."""
 
 import re
 from collections import defaultdict
@@ -6,19 +6,26 @@ from dataclasses import dataclass
 from math import isfinite, isnan, nan
 from pathlib import Path
 
+from bids_app.anatomy.thickness.regions import POOLED, thickness_rows
 from bids_app.cohort.cohort import Exclusion, MeasureTable, Observation
 from bids_app.cohort.people.identifiers import split_name
 from bids_app.cohort.sources.source import Source, stack
 from bids_app.errors import DataError, MissingInputError, MorphoflowError
 from bids_app.io.files import require_file
-from bids_app.quantities import HEAD_SIZE, VOLUME
+from bids_app.quantities import HEAD_SIZE, THICKNESS, VOLUME
 from bids_app.templates.structures import LABELS, PARCELS, REGIONS, SIDES
 
 MAX_STATS_BYTES = 1_000_000  # a real one has 10 kB
 SUBJECT_FOLDERS = ("*", "sub-*/ses-*", "subjects/sub-*/ses-*/t1/freesurfer_cross_sectional/*")  # the last is Clinica's
+LONGITUDINAL = ".long."  # in `<time point>.long.<base>`
 HEMISPHERES = dict(zip(SIDES, ("lh", "rh"), strict=True))
 # Desikan-Killiany parcels that DKT merged into their neighbours, by the lobe that they count towards.
 DESIKAN_ONLY = {"temporal": ("bankssts", "temporalpole"), "frontal": ("frontalpole",)}
+# The files that hold each atlas's thickness, in FastSurfer, FreeSurfer 6 and later, and 5.3. Ours is the first.
+THICKNESS_FILES = {
+    "DKT": ("aparc.DKTatlas.mapped", "aparc.DKTatlas", "aparc.DKTatlas40"),
+    "Desikan-Killiany": ("aparc",),
+}
 CSF_LABELS = (4, 43, 5, 44, 14, 15, 24)  # every ventricle and the CSF outside them (Schmitter, section 4.1)
 FIFTH_VENTRICLE = 72
 TOTALS = {
@@ -42,17 +49,24 @@ class Stats:
     measures: dict[str, float]
     by_name: dict[str, float]
     by_label: dict[int, float]
+    thickness_mm: dict[str, float]  # of the parcels of a surface, by name
+    area_mm2: dict[str, float]
 
 
 def read_freesurfer(folder: Path) -> Source:
     """Read every subject of a subjects folder. One that is unfinished or damaged is left out, with the reason."""
     scans, rows, excluded, cause = [], [], [], ""
     tools: dict[str, list[str]] = defaultdict(list)
-    for subject in _subjects(folder):
+    subjects = _subjects(folder)
+    # One atlas serves everyone, as the same name has other borders in the other.
+    atlas = max(THICKNESS_FILES, key=lambda one: sum(bool(_surface_files(path / "stats", one)) for path in subjects))
+    for subject in subjects:
         name = f"{subject.parent.name}_{subject.name}" if subject.name.startswith("ses-") else subject.name
+        name, longitudinal, _ = name.partition(LONGITUDINAL)
         participant, session = split_name(name)
         try:
             volumes, tool = read_subject(subject / "stats")
+            thickness = read_thickness(subject / "stats", atlas)
         except MorphoflowError as error:
             excluded.append(Exclusion(participant, session, f"no result: {error}"))
             cause = cause or f" For example, {error}"
@@ -60,26 +74,31 @@ def read_freesurfer(folder: Path) -> Source:
         scans.append(Observation(participant, session))
         if isnan(volumes["temporal_gm"]):
             excluded.append(scans[-1].left_out("no complete ?h.aparc.stats: the other volumes are used"))
-        rows.append({VOLUME.measure(name): value for name, value in volumes.items() if not isnan(value)})
-        tools[tool].append(name)
+        found = {VOLUME: volumes, THICKNESS: thickness}.items()
+        rows.append({kind.measure(row): value for kind, own in found for row, value in own.items() if not isnan(value)})
+        tools[tool + ", longitudinal stream" * bool(longitudinal)].append(name)
     if not scans:
         raise MissingInputError(f"{folder} holds no subject with a readable stats/aseg.stats.{cause}")
     measures, values = stack(rows)
     head_size = HEAD_SIZE if VOLUME.measure(HEAD_SIZE) in measures else None
     listed = "; ".join(f"{tool}: {len(names)}, such as {names[0]}" for tool, names in tools.items())
     conflict = f"{folder} mixes versions, whose volumes differ ({listed}). Give a folder with one of them."
-    table = MeasureTable(measures, values, head_size, {"tool": " + ".join(sorted(tools))})
+    provenance = {"tool": " + ".join(sorted(tools))}
+    if any(measure.kind == THICKNESS.kind for measure in measures):
+        provenance["the atlas of thickness"] = atlas
+    table = MeasureTable(measures, values, head_size, provenance)
     return Source(scans, table, excluded, conflicts=[conflict] * (len(tools) > 1))
 
 
 def _subjects(folder: Path) -> list[Path]:
-    """Find the subjects' folders, without `fsaverage` and the longitudinal streams, which repeat the others."""
+    """Find the subjects' folders, without `fsaverage` and those of the longitudinal stream that repeat another."""
     return [
         path
         for pattern in SUBJECT_FOLDERS
         for path in sorted(folder.glob(pattern))
         if any((path / part).is_dir() for part in ("stats", "mri"))
-        and not re.search(r"^\.|^fsaverage|^[lr]h\.EC_average$|\.long\.", path.name)
+        and not re.search(r"^\.|^fsaverage|^[lr]h\.EC_average$", path.name)
+        and not (LONGITUDINAL in path.name and path.with_name(path.name.partition(LONGITUDINAL)[0]).exists())
     ]
 
 
@@ -106,8 +125,43 @@ def read_subject(stats: Path) -> tuple[dict[str, float], str]:
         for name, keys in TOTALS.items()
     }
     totals["total_csf"] = sum(by_label[label] for label in CSF_LABELS) + aseg.by_label.get(FIFTH_VENTRICLE, 0.0)
-    tool = f"FastSurfer{' without surfaces' * volume_only}" if fastsurfer else f"FreeSurfer {_release(aseg)}"
+    totals["brain"] = totals["total_gm"] + totals["total_wm"]
+    tool = _fastsurfer(stats) + " without surfaces" * volume_only if fastsurfer else f"FreeSurfer {_release(aseg)}"
     return {name: mm3 / 1000 for name, mm3 in (totals | found | totals).items()}, tool
+
+
+def _surface_files(stats: Path, atlas: str) -> dict[str, Path]:
+    """Return the statistics file of each side in this atlas, or nothing unless both are there."""
+    for name in THICKNESS_FILES[atlas]:
+        paths = {side: stats / f"{hemisphere}.{name}.stats" for side, hemisphere in HEMISPHERES.items()}
+        if all(path.exists() for path in paths.values()):
+            return paths
+    return {}
+
+
+def read_thickness(stats: Path, atlas: str) -> dict[str, float]:
+    """Read one subject's thickness in an atlas of `THICKNESS_FILES`, by the rows of our table (NaN if absent)."""
+    thickness: dict[str, float] = defaultdict(lambda: nan)
+    area: dict[str, float] = defaultdict(lambda: nan)
+    pooled = dict(POOLED)
+    ours = {name.replace("_", ""): name for names in PARCELS.values() for name in names}
+    for side, path in _surface_files(stats, atlas).items():
+        found = read_stats(path)
+        for name, mm in found.thickness_mm.items():
+            row = f"{side}_{ours.get(name, name)}"
+            thickness[row], area[row] = mm if mm > 0 else nan, found.area_mm2[name]
+        for lobe, names in DESIKAN_ONLY.items():
+            for row in (f"{side}_{lobe}_gm", f"{side}_cortex", "cortex"):
+                pooled[row] += tuple(f"{side}_{name}" for name in names if name in found.thickness_mm)
+    return thickness_rows(thickness, area, pooled)
+
+
+def _fastsurfer(stats: Path) -> str:
+    """Name FastSurfer with its major and minor version, if its files state one."""
+    for path in (stats / "aseg+DKT.stats", stats / "aseg.stats"):
+        if path.exists() and (found := re.match(r"\d+\.\d+", read_stats(path).header.get("FastSurfer_version", ""))):
+            return f"FastSurfer {found[0]}"
+    return "FastSurfer"
 
 
 def _release(aseg: Stats) -> str:
@@ -133,9 +187,13 @@ def read_stats(path: Path) -> Stats:
             raise ValueError("rows are missing")
         by_name = {row["StructName"]: _finite(row.get("Volume_mm3") or row["GrayVol"]) for row in rows}
         by_label = {int(row["SegId"]): by_name[row["StructName"]] for row in rows if "SegId" in row}
+        thickness, area = (
+            {row["StructName"]: _finite(row[column]) for row in rows if {"ThickAvg", "SurfArea"} <= row.keys()}
+            for column in ("ThickAvg", "SurfArea")
+        )
     except (ValueError, LookupError) as error:
         raise DataError(f"{path} is cut short or damaged. Run FreeSurfer's statistics again.") from error
-    return Stats(header, measures, by_name, by_label)
+    return Stats(header, measures, by_name, by_label, thickness, area)
 
 
 def _finite(text: str) -> float:
