@@ -20,6 +20,7 @@ from bids_app.derivatives.records import find_records
 from bids_app.group import classify, write_reports
 from bids_app.norms.run.step import score_cohort
 from bids_app.report.participant import write_participant_report
+from bids_app.report.results import GroupResults
 from bids_app.settings import Settings
 from tests.classification.cohorts import make_cohort, write_images
 
@@ -68,7 +69,7 @@ def thousand_people(folder, records):
             prefix.parent.mkdir(parents=True)
             shutil.copy(f"{record.prefix}_qc.json", f"{prefix}_qc.json")
     classification = replace(classify(cohort, settings), maps=classify(few, voxels).maps)
-    return cohort, score_cohort(cohort, None), classification, settings
+    return GroupResults(cohort, find_records(folder), score_cohort(cohort, None), classification), settings
 
 
 def main():

@@ -4,7 +4,7 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -18,7 +18,8 @@ from bids_app.figures import colours
 from bids_app.figures.finished import Chart
 
 WIDTH_INCHES = 10.5
-DOTS_PER_INCH = 130
+PRINT_INCHES, PRINT_POINTS = 7.2, 6.5  # a figure of pixels is as wide as a journal's page, with type of this size
+DOTS_PER_INCH = 300  # of whatever is drawn as pixels: what journals ask for
 MOST_VECTOR_POINTS = 300  # in one series; more are drawn as pixels, to keep the file small
 LONGEST_LABEL = 40
 STYLE: Any = {
@@ -51,10 +52,10 @@ def panels(count: int, columns: int = 3, height_inches: float = 2.5) -> tuple[Fi
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def label(text: str) -> str:
+def label(text: str, longest: int = LONGEST_LABEL) -> str:
     """Make a user's text fit a figure: XML has no control characters, and a panel has only so much room."""
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return printable if len(printable) <= LONGEST_LABEL else f"{printable[: LONGEST_LABEL - 1]}…"
+    return printable if len(printable) <= longest else f"{printable[: longest - 1]}…"
 
 
 def title(axes: Axes, text: str) -> None:
@@ -66,6 +67,19 @@ def series_style(index: int) -> dict[str, Any]:
         "color": colours.SERIES[index % len(colours.SERIES)],
         "marker": colours.MARKERS[index % len(colours.MARKERS)],
     }
+
+
+def group_styles(groups: Iterable[str], control: str | None) -> dict[str, dict[str, Any]]:
+    """Give each group the colour and marker that it has in every figure. `groups` are those of the whole cohort.
+
+    The healthy group comes first, so that patients are drawn on top of it. People without a diagnosis are `""`.
+    """
+    present = set(map(str, groups))
+    styles: dict[str, dict[str, Any]] = (
+        {control: {"color": colours.GREY, "marker": "s"}} if control and control in present else {}
+    )
+    named = sorted(present - set(styles), key=lambda group: (not group, group))
+    return styles | {group: series_style(index) for index, group in enumerate(named)}
 
 
 def scatter(axes: Axes, x: np.ndarray, y: np.ndarray, name: str, **style: Any) -> None:
@@ -87,6 +101,20 @@ def unit_square(axes: Axes, x_label: str, y_label: str) -> None:
 def roc_frame(axes: Axes) -> None:
     axes.plot([0, 1], [0, 1], color=colours.GREY, linestyle=":", linewidth=1)
     unit_square(axes, "1 \N{MINUS SIGN} specificity", "Sensitivity")
+
+
+def diverging_bar(axes: Axes, top: float, name: str, ticks: Mapping[float, str] | None = None) -> None:
+    """Fill these axes with an upright colour bar from -`top` to `top`."""
+    shades = colours.shades(colours.DIVERGING, np.linspace(1, 0, 128))
+    axes.imshow(shades[:, None], extent=(0, 1, -top, top), aspect="auto")
+    axes.set(xticks=[], frame_on=False)
+    axes.yaxis.tick_right()
+    axes.yaxis.set_label_position("right")
+    axes.set_ylabel(name, fontsize=PRINT_POINTS)
+    axes.locator_params(axis="y", nbins=5, symmetric=True)
+    axes.tick_params(length=2, pad=2, labelsize=PRINT_POINTS)
+    if ticks:
+        axes.set_yticks(list(ticks), list(ticks.values()))
 
 
 def legend_below(figure: Figure, all_axes: Sequence[Axes], columns: int = 5) -> None:

@@ -14,7 +14,7 @@ VIRIDIS = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5
 DIVERGING = ("#053061", "#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b", "#67001f")  # from ColorBrewer's RdBu
 
 
-def shades(scale: tuple[str, ...], share: np.ndarray) -> np.ndarray:
+def shades(scale: tuple[str, ...], share: np.ndarray | float) -> np.ndarray:
     """Return the uint8 colours (..., 3) at shares from 0 to 1 of a scale; beyond it, those of its ends."""
     stops, channels = np.linspace(0, 1, len(scale)), np.array([getrgb(colour) for colour in scale]).T
     return np.stack([np.interp(share, stops, channel) for channel in channels], axis=-1).astype(np.uint8)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bids_app.cohort.cohort import Cohort, MeasureTable
-from bids_app.cohort.roc import auc, roc_points
+from bids_app.cohort.roc import auc, auc_interval, roc_points
 from bids_app.quantities import Measure
 
 
 @dataclass(frozen=True)
 class Detection:
-    """The area under the ROC curve, and the point on it where sensitivity equals specificity."""
+    """The area under the ROC curve with its 95% interval, and the point where sensitivity equals specificity."""
 
     group: str
     measure: str
@@ -19,6 +19,8 @@ class Detection:
     detection_rate: float
     patients: int
     controls: int
+    auc_low: float
+    auc_high: float
 
 
 def detect(cohort: Cohort, table: MeasureTable, z: np.ndarray) -> list[Detection]:
@@ -35,7 +37,11 @@ def detect(cohort: Cohort, table: MeasureTable, z: np.ndarray) -> list[Detection
             turned, ill = abnormality(scores[scored], measure), patients[scored]
             if ill.any() and not ill.all():
                 rates = auc(turned, ill), detection_rate(turned, ill)
-                found.append(Detection(group, measure.name, *rates, int(ill.sum()), int((~ill).sum())))
+                found.append(
+                    Detection(
+                        group, measure.name, *rates, int(ill.sum()), int((~ill).sum()), *auc_interval(turned, ill)
+                    )
+                )
     return found
 
 

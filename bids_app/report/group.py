@@ -1,69 +1,58 @@
 """`group.html`, and the figures that are saved beside it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from bids_app.classification.results import Classification
 from bids_app.classification.section.group import contrast_sections
-from bids_app.cohort.cohort import Cohort
-from bids_app.cohort.section.demographics import Demographics
-from bids_app.cohort.section.outliers import OUTLYING, QualityTable
-from bids_app.derivatives.records import find_records
+from bids_app.cohort.section.outliers import OUTLYING
+from bids_app.cohort.section.quality import quality_tables, used_records
 from bids_app.derivatives.staging import PAGE
 from bids_app.figures.finished import Chart
 from bids_app.io.files import write_bytes, write_text
-from bids_app.modalities import MODALITIES
-from bids_app.norms.scored import SourceNorms
 from bids_app.norms.section.group import NormSection
-from bids_app.report.citation import Paragraphs, imaging_methods, references, used_records
+from bids_app.report.citation import Paragraphs, all_methods, references
 from bids_app.report.page import render
+from bids_app.report.quality import quality_page
+from bids_app.report.results import QUALITY_PAGE, GroupResults
+from bids_app.running.resources import Limits
+from bids_app.statistics.section import words as statistics_words
+from bids_app.statistics.section.group import term_sections
 
 MOST_ROWS = 2500  # of one table, which keeps the page small; the TSV files have them all
 MOST_TESTS = 400
 
 
 def write_group_report(
-    output_dir: Path,
-    folder: Path,
-    cohort: Cohort,
-    norms: Mapping[str, SourceNorms],
-    classification: Classification,
-    *,
-    group_methods: Paragraphs,
-    sessions: Collection[str] = (),
-    problems: Sequence[str] = (),
+    output_dir: Path, folder: Path, found: GroupResults, group_methods: Paragraphs, cache: Path, limits: Limits
 ) -> None:
-    """Write the figures into `folder`, and the page beside it.
-
-    `sessions` are the selected labels, and `problems` tell of steps that failed.
-    """
-    people = {*cohort.people.tolist(), *(item.participant for item in cohort.excluded)}
-    records = [
-        record
-        for record in find_records(output_dir)
-        if f"sub-{record.participant}" in people and (not sessions or record.session in sessions)
-    ]
-    methods = imaging_methods(used_records(records, cohort)) | dict(group_methods)
-    sources = [NormSection.of(source, cohort, scored) for source, scored in norms.items()]
+    """Write the figures and the page of every scan into `folder`, and the group's page beside it."""
+    cohort, classification, quality = found.cohort, found.classification, quality_tables(found.records)
+    methods = all_methods(used_records(found.records, cohort), group_methods)
+    terms = list(term_sections(found.statistics))
+    sources = [NormSection.of(source, cohort, scored) for source, scored in found.norms.items()]
     contrasts = contrast_sections(classification, cohort.groups)
-    files = _file_names(chart for sections in (sources, contrasts) for section in sections for chart in section.charts)
-    scans = {one.title: [record for record in records if record.suffix == one.suffix] for one in MODALITIES}
+    files = _file_names(chart for sections in (terms, sources, contrasts) for one in sections for chart in one.charts)
+    linked = {path.stem for path in output_dir.glob("sub-*.html")}
+    if quality:
+        write_text(folder / QUALITY_PAGE, quality_page(quality, cohort, linked, cache, limits))
     page = render(
         "group.html",
         title="Group report",
         cohort=cohort,
-        demographics=Demographics(cohort),
-        quality={title: QualityTable.of(own) for title, own in scans.items() if own},
+        demographics=found.demographics,
+        quality=quality,
         outlying=OUTLYING,
-        linked={path.stem for path in output_dir.glob("sub-*.html")},
+        linked=linked,
+        terms=terms,
+        statistics_words=statistics_words,
         sources=sources,
         contrasts=contrasts,
         classification=classification,
         files=files,
         methods=methods,
         references=references(methods),
-        problems=problems,
+        problems=found.problems,
         most_rows=MOST_ROWS,
         most_tests=MOST_TESTS,
     )

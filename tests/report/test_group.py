@@ -10,6 +10,7 @@ import pytest
 from bids_app.cohort.section.demographics import Demographics
 from bids_app.group import classify, run_group, write_reports
 from bids_app.norms.run.step import score_cohort
+from bids_app.report.results import GroupResults
 from bids_app.settings import Settings
 from tests.classification.cohorts import make_cohort, write_images
 from tests.cohorts import healthy, process, settings_for
@@ -43,7 +44,7 @@ def study(tmp_path_factory):
 def test_names_stay_text(study, open_report):
     page = open_report(study / "group.html")
     by_group, by_site = (page.locator("#people table").nth(index) for index in (0, 1))
-    assert column(by_group, 0) == ["CN", HOSTILE]
+    assert by_group.locator("thead th").all_text_contents()[1:3] == ["CN", HOSTILE]
     assert set(column(by_site, 0)) == {HOSTILE, ODD_SITE}
     assert HOSTILE in ElementTree.parse(study / "group/figures/age_morphoflow.svg").getroot().itertext()
     assert "<script>" not in (study / "logs/CITATION.md").read_text(encoding="utf-8")
@@ -68,7 +69,7 @@ def test_the_quality_table_leads_with_outliers_sorts_and_links(study, open_repor
         assert column(table, 3) == expected
     table.get_by_role("button", name="Scan").click()
     assert table.locator("a").all_text_contents() == [f"sub-0x{index:05}" for index in range(40)]
-    assert (study / table.locator("a").first.get_attribute("href")).is_file()
+    assert table.locator("a").first.get_attribute("href") == "sub-0x00000.html#sub-0x00000_T1w"
 
 
 def test_negative_numbers_sort(study, open_report):
@@ -82,7 +83,7 @@ def test_every_figure_of_both_papers_is_shown_and_saved(tmp_path, open_report):
     cohort = make_cohort({"CN": 12, "AD": 12}, effect=6)
     write_images(tmp_path, cohort, effect=6)
     settings = Settings(tmp_path, tmp_path, "group", features=("hippocampus", "voxel"), **QUICK)
-    write_reports(cohort, score_cohort(cohort, None), classify(cohort, settings), settings)
+    write_reports(GroupResults(cohort, (), score_cohort(cohort, None), classify(cohort, settings)), settings)
 
     page = open_report(tmp_path / "group.html")
     saved = {path.name for path in (tmp_path / "group/figures").iterdir()}
@@ -102,7 +103,7 @@ def test_every_figure_of_both_papers_is_shown_and_saved(tmp_path, open_report):
 
 
 def test_a_step_that_failed_is_named(tmp_path, open_report):
-    write_reports(make_cohort({"CN": 2}), {}, None, Settings(tmp_path, tmp_path), [f"Too few {HOSTILE}."])
+    write_reports(GroupResults(make_cohort({"CN": 2}), problems=[f"Too few {HOSTILE}."]), Settings(tmp_path, tmp_path))
     assert f"Too few {HOSTILE}." in open_report(tmp_path / "group.html").inner_text("#findings")
 
 

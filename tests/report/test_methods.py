@@ -1,6 +1,7 @@
 from bids_app.group import load_cohort, write_reports
 from bids_app.norms.run.step import score_cohort
 from bids_app.report.citation import write_citation
+from bids_app.report.results import GroupResults
 from tests.cohorts import PCASL, healthy, process, processed_cohort, settings_for
 
 
@@ -25,8 +26,8 @@ def test_the_text_follows_the_results_and_not_the_last_command(tmp_path):
 def test_a_later_participant_run_keeps_the_groups_paragraph(tmp_path):
     processed_cohort(tmp_path, healthy(12))
     cohort = load_cohort(settings_for(tmp_path))
-    write_reports(cohort, score_cohort(cohort, None, "linear"), None, settings_for(tmp_path))
+    write_reports(GroupResults(cohort, norms=score_cohort(cohort, None, "linear")), settings_for(tmp_path))
     write_citation(tmp_path / "out", cohort)
     text = (tmp_path / "out/logs/CITATION.md").read_text(encoding="utf-8")
-    assert "12 controls of this cohort" in text and "logarithmic" not in text
+    assert "12 controls of this cohort" in text and "transformed" not in text
     assert citation(tmp_path) == text

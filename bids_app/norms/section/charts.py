@@ -1,6 +1,6 @@
 """Measures against age, and the ROC curves of single measures (Schmitter 2015, section 5.2)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bids_app.cohort.roc import roc_points
+from bids_app.cohort.section.words import NO_GROUP
 from bids_app.figures import charts, colours
 from bids_app.figures.finished import Chart
 from bids_app.figures.words import plain_name, plain_units
+from bids_app.norms.detection import Detection
 
 ADJUSTED = "Values are moved to the controls' typical head size, sex and site, which keeps each one's centile."
 
@@ -33,23 +35,21 @@ class SingleMeasure:
     `abnormality` is higher on the abnormal side, for the patients of one group and the controls.
     """
 
-    measure: str
     abnormality: np.ndarray
     is_patient: np.ndarray
-    auc: float
+    found: Detection
 
 
 @charts.styled()
 def cohort_against_age(
-    source: str, panels: Sequence[AgePanel], ages: np.ndarray, groups: Mapping[str, np.ndarray], control: str | None
+    source: str, panels: Sequence[AgePanel], ages: np.ndarray, groups: np.ndarray, control: str | None
 ) -> Chart:
-    """Draw each group on the centile curves. `groups` selects the rows of `ages` and of each panel's values."""
+    """Draw each group on the centile curves. `groups` has an entry for each of `ages` and of a panel's values."""
     figure, all_axes = _centile_panels(panels)
-    styles = {group: charts.series_style(index) for index, group in enumerate(g for g in groups if g != control)}
     for axes, panel in zip(all_axes, panels, strict=True):
-        for group in sorted(groups, key=lambda group: group != control):  # patients on top
-            rows, style = groups[group], styles.get(group, {"color": colours.GREY, "marker": "s", "markersize": 3})
-            charts.scatter(axes, ages[rows], panel.values[rows], group, **style)
+        for group, style in charts.group_styles(groups, control).items():
+            rows, size = groups == group, {"markersize": 3} if group == control else {}
+            charts.scatter(axes, ages[rows], panel.values[rows], group or NO_GROUP, **style | size)
     charts.legend_below(figure, all_axes)
     return charts.finish(
         figure, ["age", source], "Measures against age", f"Each person's first usable scan. {ADJUSTED}"
@@ -61,14 +61,19 @@ def single_measure_rocs(source: str, group: str, control: str, measures: Sequenc
     figure = Figure((charts.WIDTH_INCHES, 3.6), layout="constrained")
     axes = figure.add_subplot(1, 2, 1, anchor="E")
     for index, single in enumerate(measures):
-        charts.roc_curve(axes, roc_points(single.abnormality, single.is_patient), single.measure, index)
+        charts.roc_curve(axes, roc_points(single.abnormality, single.is_patient), single.found.measure, index)
     charts.roc_frame(axes)
-    labels = [f"{charts.label(plain_name(single.measure))} (AUC {single.auc:.2f})" for single in measures]
+    labels = [
+        f"{charts.label(plain_name(one.measure))}: AUC {one.auc:.2f} ({one.auc_low:.2f} to {one.auc_high:.2f})"
+        for one in (single.found for single in measures)
+    ]
     beside = figure.add_subplot(1, 2, 2)
     beside.legend(axes.get_lines()[: len(labels)], labels, loc="center left")
     beside.set_axis_off()
     heading = f"{group} against {control}, one measure at a time"
-    return charts.finish(figure, ["roc-single", source, group], heading, "ROC curves of z-scores.")
+    return charts.finish(
+        figure, ["roc-single", source, group], heading, "ROC curves of z-scores, with each AUC's 95% interval."
+    )
 
 
 def _centile_panels(panels: Sequence[AgePanel]) -> tuple[Figure, list[Axes]]:

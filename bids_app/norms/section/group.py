@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 
 from bids_app.cohort.cohort import Cohort, MeasureTable
-from bids_app.cohort.section.demographics import NO_GROUP
 from bids_app.figures.finished import Chart
 from bids_app.norms.detection import Detection, abnormality
 from bids_app.norms.scored import SourceNorms
@@ -58,8 +57,7 @@ def _against_age(source: str, cohort: Cohort, norms: SourceNorms, detection: Seq
     others = [name for name in (*(found.measure for found in detection), *table.names) if name not in _curve_measures()]
     shown += islice(panels([name for name in others if name != table.head_size]), max(LEAST_PANELS - len(shown), 0))
     if shown and "age" in cohort.covariates:
-        groups = {group or NO_GROUP: cohort.groups == group for group in sorted(set(cohort.groups.tolist()))}
-        yield cohort_against_age(source, shown, cohort.covariates["age"], groups, cohort.control)
+        yield cohort_against_age(source, shown, cohort.covariates["age"], cohort.groups, cohort.control)
 
 
 def _rocs(source: str, cohort: Cohort, norms: SourceNorms, detection: Sequence[Detection]) -> Iterator[Chart]:
@@ -76,9 +74,7 @@ def _rocs(source: str, cohort: Cohort, norms: SourceNorms, detection: Sequence[D
 def _single(cohort: Cohort, norms: SourceNorms, found: Detection) -> SingleMeasure:
     z, patients = norms.scores.z[:, norms.table.names.index(found.measure)], cohort.groups == found.group
     rows = _first_scans(cohort, norms.table, found.measure) & np.isfinite(z) & (patients | cohort.is_control)
-    return SingleMeasure(
-        found.measure, abnormality(z[rows], norms.table.measure(found.measure)), patients[rows], found.auc
-    )
+    return SingleMeasure(abnormality(z[rows], norms.table.measure(found.measure)), patients[rows], found)
 
 
 def _first_scans(cohort: Cohort, table: MeasureTable, measure: str) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The statistics as a step of the group level."""

@@ -1,0 +1,1 @@
+"""What the group report shows of the statistics."""
