@@ -18,7 +18,7 @@ from bids_app.cohort.inputs import MapKind, store_maps
 from bids_app.cohort.voxels import ALPHA
 from bids_app.group import load_cohort
 from bids_app.imaging.volume import Volume, scaling
-from bids_app.running.resources import Limits
+from bids_app.running.resources import Limits, tune_memory
 from bids_app.settings import Settings
 from bids_app.statistics.design import Adjustment
 from bids_app.statistics.options import StatisticsOptions
@@ -39,7 +39,7 @@ CONDITIONS = {
 
 
 def smoothed_grey(cohort: Cohort, results: Path, smoothing_mm: float) -> tuple[np.ndarray, Volume]:
-    """Everyone's voxels on the bootstrap's lattice, where the smallest p of a map lies, and that lattice."""
+    """Everyone's voxels on the permutations' lattice, where the smallest p of a map lies, and that lattice."""
     space, kind = statistics_space(), MapKind("gm", smoothing_mm)
     lattice = Lattice.of(space.mask, smoothing_mm)
     with tempfile.TemporaryDirectory() as scratch:
@@ -57,7 +57,7 @@ def groups(cohort: Cohort, values: np.ndarray, condition: str, draws: int) -> It
     design = np.column_stack([age**0, age, age**2, cohort.covariates["sex"] == "F", size / size.mean()])
     residuals = (values - design @ np.linalg.lstsq(design, np.nan_to_num(values))[0]).astype(values.dtype)
     for draw in range(draws):
-        random = np.random.default_rng([list(CONDITIONS).index(condition), draw])
+        random = np.random.default_rng([list(CONDITIONS).index(condition), draw, 1])
         first = np.argsort(np.argsort(-tie * age + random.logistic(size=len(age)))) < round(share * len(age))
         term = Term("A:B", 1.0 * first, np.ones(len(age), bool), sides=("A", "B"))
         yield term, values + residuals * ((factor - 1) * first[:, None]).astype(values.dtype)
@@ -87,8 +87,9 @@ def main() -> None:
     parser.add_argument("--by", nargs="+", default=["region", "voxel"])
     parser.add_argument("--conditions", nargs="+", default=list(CONDITIONS), choices=CONDITIONS)
     # With 20 k - 1 samples, "p at most 0.05" has exactly the level 0.05.
-    parser.add_argument("--permutations", type=int, nargs=2, default=(999, 99), metavar=("REGION", "VOXEL"))
+    parser.add_argument("--permutations", type=int, nargs=2, default=(999, 19), metavar=("REGION", "VOXEL"))
     given = parser.parse_args()
+    tune_memory()
     cohort = load_cohort(Settings(given.bids_dir, given.results_dir, "group"))
     grey = smoothed_grey(cohort, given.results_dir, Settings.smoothing_mm) if "voxel" in given.by else None
     for by in given.by:

@@ -29,6 +29,8 @@ REFERENCES = {
     "Fischl, 2012": "Fischl B (2012). FreeSurfer. NeuroImage 62:774-781.",
     "Fonov et al., 2011": "Fonov V, Evans AC, Botteron K, et al. (2011). Unbiased average age-appropriate atlases for "
     "pediatric studies. NeuroImage 54:313-327.",
+    "Freedman and Lane, 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported significance "
+    "levels. Journal of Business and Economic Statistics 1:292-298.",
     "Henschel et al., 2020": "Henschel L, Conjeti S, Estrada S, et al. (2020). FastSurfer - a fast and accurate deep "
     "learning based neuroimaging pipeline. NeuroImage 219:117012.",
     "MacKinnon and White, 1985": "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent covariance matrix "

@@ -8,7 +8,7 @@ from bids_app.running.resources import Limits
 
 @dataclass(frozen=True, kw_only=True)
 class StatisticsOptions:
-    """The settings of the same names. `permutations` is the number of bootstrap draws."""
+    """The settings of the same names. `permutations` also counts the bootstrap's draws."""
 
     test: tuple[str, ...] = ()
     contrast: tuple[str, ...] = ()

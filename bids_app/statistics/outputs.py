@@ -49,7 +49,7 @@ CLUSTERS = {
 }
 IMAGES = {
     "t": "The term's estimate over its HC3 standard error.",
-    "pfwe": "Family-wise p over all voxels and both signs, from a wild bootstrap of the enhanced t.",
+    "pfwe": "Family-wise p over all voxels and both signs, from permutations of the enhanced t.",
 }
 
 

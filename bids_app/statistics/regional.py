@@ -7,10 +7,10 @@ import numpy as np
 
 from bids_app.cohort.cohort import Cohort
 from bids_app.quantities import Measure
-from bids_app.statistics.bootstrap import NullModel, false_discovery_p, family_wise_p, null_maxima
 from bids_app.statistics.design import Adjustment
 from bids_app.statistics.model import Estimates, LinearModel, Obstacle
 from bids_app.statistics.options import StatisticsOptions
+from bids_app.statistics.resampling import WildNull, false_discovery_p, family_wise_p, null_maxima, random_signs
 from bids_app.statistics.terms import Term
 
 LEVEL, RATE = "level", "rate"
@@ -86,7 +86,7 @@ class _Block:
     columns: np.ndarray
     model: LinearModel
     estimates: Estimates
-    null: NullModel
+    null: WildNull
     adjusted_for: tuple[str, ...]
 
 
@@ -97,11 +97,12 @@ def regional_test(outcome: Outcome, source: str, term: Term, options: Statistics
     if not blocks:
         return RegionalTest(outcome, source, term, [], skipped, np.empty(0, int), np.nan)
 
-    def largest(signs: np.ndarray) -> np.ndarray:
-        own = signs.take(cohort.individuals, axis=1)  # one sign a person, whichever scan of theirs a model has
+    def largest(random: np.random.Generator, draws: int) -> np.ndarray:
+        # One sign a person, whichever scan of theirs a model has.
+        own = random_signs(random, draws, cohort.individuals.max() + 1).take(cohort.individuals, axis=1)
         return np.max([np.abs(block.null.t(own)).max(axis=1) for block in blocks], axis=0)
 
-    maxima = null_maxima(largest, len(cohort), options.permutations, options.seed, options.limits.nprocs)
+    maxima = null_maxima(largest, options.permutations, options.seed, options.limits.nprocs)
     described = [_describe(block, term) for block in blocks]
     numbers = {name: np.concatenate([own[name] for own in described]) for name in described[0]}
     numbers["p_fdr"] = false_discovery_p(numbers["p"])
@@ -139,7 +140,7 @@ def _blocks(outcome: Outcome, source: str, term: Term, skipped: dict[str, str]) 
             if varies.any():
                 values = table.values[np.ix_(model.rows, own[varies])]
                 yield _Block(
-                    own[varies], model, model.fit(values), NullModel.of(model, values), (*adjustment.covariates,)
+                    own[varies], model, model.fit(values), WildNull.of(model, values), (*adjustment.covariates,)
                 )
 
 

@@ -8,22 +8,22 @@ import numpy as np
 
 from bids_app.imaging.filters import convolve
 from bids_app.imaging.volume import Volume
-from bids_app.statistics.bootstrap import NullModel, family_wise_p, null_maxima
 from bids_app.statistics.enhancement import cluster_support, face_neighbours
 from bids_app.statistics.model import LinearModel
+from bids_app.statistics.resampling import PermutedNull, family_wise_p, null_maxima, random_orders
 
 SAMPLES_PER_FWHM = 2  # a smooth image holds next to nothing between samples that are this close
 
 
 def lattice_spacing(mask: Volume, smoothing_mm: float) -> float:
-    """Return the mm between the voxels that the bootstrap needs: every second one, if the smoothing allows that."""
+    """Return the mm between the voxels that the permutations need: every second one, if the smoothing allows that."""
     voxel_mm = float(mask.grid.spacing.max())
     return 2 * voxel_mm if smoothing_mm >= SAMPLES_PER_FWHM * 2 * voxel_mm else voxel_mm
 
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """Every `step`-th voxel, along each axis, of a `mask`. The bootstrap runs on these alone."""
+    """Every `step`-th voxel, along each axis, of a `mask`. The permutations run on these alone."""
 
     mask: np.ndarray
     step: int
@@ -71,12 +71,13 @@ def voxelwise_test(
     t[mask.data] = np.concatenate([np.where(own.mean(axis=0) > least_mean, model.fit(own).t, np.nan) for own in blocks])
     lattice, p = Lattice.of(mask.with_data(np.isfinite(t)), smoothing_mm), np.full_like(t, np.nan)
     if draws and lattice.points.any():
-        null = NullModel.of(model, _columns(blocks, lattice.points[mask.data], len(model.rows)))
+        null = PermutedNull.of(model, _columns(blocks, lattice.points[mask.data], len(model.rows)))
 
-        def largest(signs: np.ndarray) -> np.ndarray:
-            return np.array([np.abs(cluster_support(own, lattice.neighbours)).max() for own in null.t(signs)])
+        def largest(random: np.random.Generator, count: int) -> np.ndarray:
+            maps = null.t(random_orders(random, count, len(model.rows)))
+            return np.array([np.abs(cluster_support(own, lattice.neighbours)).max() for own in maps])
 
-        maxima = null_maxima(largest, model.rows.max() + 1, draws, seed, threads)
+        maxima = null_maxima(largest, draws, seed, threads)
         support = lattice.interpolate(cluster_support(t[lattice.points], lattice.neighbours))
         p[lattice.mask] = family_wise_p(support * np.sign(t[lattice.mask]), maxima)
     return mask.with_data(t), mask.with_data(p)

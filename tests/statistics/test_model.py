@@ -7,8 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
-from bids_app.statistics.bootstrap import NullModel, false_discovery_p, family_wise_p, null_maxima
 from bids_app.statistics.model import LinearModel, Obstacle
+from bids_app.statistics.resampling import (
+    PermutedNull,
+    WildNull,
+    false_discovery_p,
+    family_wise_p,
+    null_maxima,
+    random_orders,
+    random_signs,
+)
 
 
 def robust_fit(y, term, covariates, weights=1.0):
@@ -35,13 +43,24 @@ def test_a_draw_is_the_robust_fit_of_residuals_with_new_signs(measures):
     random = np.random.default_rng(0)
     term, covariates, values = (random.normal(size=shape) for shape in (30, (30, 2), (30, measures)))
     rows, signs = np.arange(5, 35), random.choice(np.float32([-1, 1]), (100, 40))
-    t = NullModel.of(LinearModel.of(rows, term, covariates), values).t(signs)
+    t = WildNull.of(LinearModel.of(rows, term, covariates), values).t(signs)
     null = sm.OLS(values[:, -1], sm.add_constant(covariates)).fit()
     residuals = null.resid / np.sqrt(1 - null.get_influence().hat_matrix_diag)
     for draw in (0, 99):
         assert t[draw, -1] == pytest.approx(
             robust_fit(residuals * signs[draw, rows], term, covariates).tvalues[0], 1e-4
         )
+
+
+def test_a_permutation_is_the_robust_fit_of_rescaled_residuals():
+    random, small = np.random.default_rng(0), 1.0 * (np.arange(30) < 10)
+    values, none = random.normal(size=(30, 700)) * (1 + small[:, None]), np.empty((30, 0))
+    receivers = random_orders(random, 3, 30)
+    t = PermutedNull.of(LinearModel.of(np.arange(30), small, none), values).t(receivers)
+    scores = (values - values.mean(axis=0)) / values.std(axis=0)
+    sds = np.where(small, scores[:10].std(mean=0), scores[10:].std(mean=0))
+    given = (scores[:, -1] / sds - np.mean(scores[:, -1] / sds))[np.argsort(receivers[2])]
+    assert t[2, -1] == pytest.approx(robust_fit(sds * given, small, none).tvalues[0], 1e-4)
 
 
 def test_the_only_person_at_a_site_and_a_repeated_covariate_change_nothing():
@@ -61,21 +80,23 @@ def test_what_cannot_be_estimated():
     assert np.isnan(LinearModel.of(rows, 1.0 * rows, none).fit(constant_and_copy).t).all()
 
 
-def test_a_small_and_varied_group_gives_one_false_finding_in_twenty():
+@pytest.mark.parametrize(("kind", "draw", "skew"), [(WildNull, random_signs, 0), (PermutedNull, random_orders, 0.3)])
+def test_a_small_and_varied_group_gives_one_false_finding_in_twenty(kind, draw, skew):
     """Permuting the plain t gives about 40% here."""
     random, small, found = np.random.default_rng(0), np.arange(131) < 31, []
-    for seed in range(300):
+    for _ in range(300):
         age = random.normal(size=(131, 1)) + small[:, None]
-        values = age + random.normal(size=(131, 60)) * np.where(small, 1.5, 1)[:, None]
+        noise = random.normal(size=(131, 60))
+        values = age + (noise + skew * (noise**2 - 1)) * np.where(small, 1.5, 1)[:, None]
         model = LinearModel.of(np.arange(131), 1.0 * small, age)
-        null = NullModel.of(model, values)
-        maxima = null_maxima(lambda signs, null=null: np.abs(null.t(signs)).max(axis=1), 131, 99, seed)
+        null = kind.of(model, values)
+        maxima = np.abs(null.t(draw(random, 99, 131))).max(axis=1)
         found.append(family_wise_p(np.abs(model.fit(values).t), maxima).min() <= 0.05)
     assert 0.02 <= np.mean(found) <= 0.08
 
 
 def test_draws_depend_on_the_seed_and_not_on_the_threads():
-    one, two, other = (null_maxima(lambda s: s.sum(axis=1), 50, 300, *own) for own in ((0, 1), (0, 2), (1, 1)))
+    one, two, other = (null_maxima(lambda random, n: random.random(n), 300, *own) for own in ((0, 1), (0, 2), (1, 1)))
     assert len(one) == 300 and (one == two).all() and (one != other).any() and (one[:128] != one[128:256]).any()
 
 

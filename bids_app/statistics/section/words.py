@@ -107,5 +107,6 @@ def _voxelwise(tests: Sequence[VoxelTest], options: StatisticsOptions) -> Iterat
         yield (
             "The t maps underwent threshold-free cluster enhancement (Smith and Nichols, 2009; E = 0.5, H = 2) on a "
             f"{tests[0].lattice_mm:g} mm grid, and family-wise p values came from the largest enhanced value of either "
-            f"sign in each of {options.permutations:,} wild bootstrap samples."
+            f"sign in each of {options.permutations:,} permutations of the residuals (Freedman and Lane, 1983), which "
+            "were rescaled to the variance that the design predicted for each participant."
         )
