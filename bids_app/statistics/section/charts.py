@@ -67,6 +67,8 @@ def _forest(axes: Axes, effects: Sequence[Effect], rows: int) -> None:
 def cortex_chart(test: RegionalTest) -> Chart | None:
     """Paint each parcel's effect size, in a row for each quantity. Returns None if the measures are not our parcels."""
     effects, rows = {effect.measure.name: effect for effect in test.effects}, {}
+    others = test.outcome.cohort.sources[test.source].structures  # another tool's names for our volumes
+    effects |= {ours: effects[theirs] for ours, theirs in others.items() if theirs in effects}
     for quantity in QUANTITIES.values():
         ending = quantity.columns[quantity.first_column].ending
         found = {parcel.label: effects[parcel.name + ending] for parcel in PARCELS if parcel.name + ending in effects}
