@@ -36,15 +36,21 @@ def compare(results: Sequence[Result]) -> list[Comparison]:
     Each contrast and scheme has three families: against chance, against the baseline, and between the others.
     """
     families = defaultdict(list)
-    for result in sorted(results, key=lambda result: result.key.is_baseline):
+    for result in results:
         families[result.key.contrast, result.key.cv].append(result)
     comparisons = []
     for family in families.values():
-        pairs = [pair for pair in combinations(family, 2) if _comparable(*pair)]
+        imaged = [result for result in family if not result.key.is_baseline]
         comparisons += _tested([(result, None) for result in family])
-        comparisons += _tested([pair for pair in pairs if pair[1].key.is_baseline])
-        comparisons += _tested([pair for pair in pairs if not pair[1].key.is_baseline])
+        comparisons += _tested([(result, baseline) for result in imaged if (baseline := _baseline(result, family))])
+        comparisons += _tested([pair for pair in combinations(imaged, 2) if _comparable(*pair)])
     return comparisons
+
+
+def _baseline(result: Result, family: Sequence[Result]) -> Result | None:
+    """Return the baseline on the fewest people that tested all of this result's, if there is one."""
+    covering = [one for one in family if one.key.is_baseline and np.isin(result.rows, one.rows).all()]
+    return min(covering, key=lambda one: len(one.rows), default=None)
 
 
 def _comparable(first: Result, second: Result) -> bool:
@@ -52,7 +58,7 @@ def _comparable(first: Result, second: Result) -> bool:
     one, other = first.key, second.key
     differences = (one.source != other.source) + (one.features != other.features) + (one.modality != other.modality)
     tabular = {one.modality, other.modality} in ({"table"}, {"table", "gm"})
-    return (differences == 1 or tabular or other.is_baseline) and np.array_equal(first.rows, second.rows)
+    return (differences == 1 or tabular) and np.array_equal(first.rows, second.rows)
 
 
 def _counts_as_chance(result: Result | None) -> bool:
@@ -69,7 +75,7 @@ def _discordant(first: Result, second: Result | None) -> tuple[int, int]:
     if second is None or _counts_as_chance(second):
         guessed = scores.by_person(_right_by_chance(first))
         return round(right @ (1 - guessed)), round((1 - right) @ guessed)
-    lead = right - second.scores.by_person(second.scores.right)
+    lead = right - second.scores.by_person(second.scores.right)[np.isin(second.rows, first.rows)]
     return round(lead[lead > 0].sum()), round(-lead[lead < 0].sum())
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bids_app.classification.columns import centre, group_sums, moments, subtract_groups, weighted_sum
-from bids_app.classification.features import People, Preprocessing
+from bids_app.classification.features import MIN_MEASURED, People, Preprocessing
 from bids_app.classification.gram import aligned_matrix
 from bids_app.classification.sites import deal, within_sites
 
 SELECTION_P = 0.05  # two-sided; Schmitter, section 4.1
 SELECTION_PARTS = 4  # left out in turn, to learn how much of what is selected replicates
 MIN_PAIR_SIZE = 0.5  # the sum of squared labels of one pair; with no pair it is 0, and so is the difference
-MIN_MEASURED = 0.5  # the share of training people in whom a feature must be measured
 MIN_CONTROLS = 3  # for an age slope
 LONE_TOLERANCE = 1e-3  # relative, for sums in float32
 NO_VARIANCE = 1e-10  # a variance under this share of the mean square is rounding

@@ -7,6 +7,7 @@ import numpy as np
 
 ON_EVERYONE = "_all"  # ends the name of a set of grey matter that also takes the people who have no flow
 BASELINE_SET = "covariates"  # the feature set that sees no image
+MIN_MEASURED = 0.5  # the share of people that a feature needs, and of features that a person needs
 MAPPED_MODALITIES = ("gm", "cbf", "table")
 
 
@@ -71,6 +72,14 @@ class FeatureSet:
         """The modalities that have a support vector machine of their own, and the channels that each sees."""
         machines: dict[str, tuple[str, ...]] = {name: (name,) for name in self.channels}
         return machines | ({"concatenation": ("gm", "cbf")} if "cbf" in self.channels else {})
+
+    def measured_in(self, people: int) -> np.ndarray:
+        """Mark the people who have enough of a table's features, among those that anyone has, to be classified."""
+        if not self.columns or self.name == BASELINE_SET:
+            return np.ones(people, bool)
+        (table,) = self.channels["gm" if "gm" in self.channels else "table"].blocks()
+        known = np.isfinite(table)
+        return known.sum(axis=1) >= max(MIN_MEASURED * known.any(axis=0).sum(), 1)
 
     def without_flow(self) -> "FeatureSet":
         return replace(self, channels={"gm": self.channels["gm"]}) if "cbf" in self.channels else self

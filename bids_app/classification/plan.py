@@ -78,6 +78,7 @@ def make_plan(
 ) -> Plan:
     """Pair each feature set with each grouping and its folds.
 
+    A set takes only the people who have half of its features.
     Sets that have flow, and their namesakes from other sources, take only the people who have it.
     """
     plan = Plan()
@@ -98,6 +99,7 @@ def make_plan(
             plan.jobs += [(replace(grey, name=grey.name + ON_EVERYONE), grouping) for grouping in also_everyone]
         else:
             plan.jobs += [(features, grouping) for grouping in everyone]
+    plan.jobs = [job for whole in plan.jobs for job in _on_the_measured(*whole, plan.notes)]
     for scheme in schemes:
         groupings = dict.fromkeys(grouping for _, grouping in plan.jobs)
         made = {grouping: make_folds(scheme, grouping.classes, people, seed, repeats) for grouping in groupings}
@@ -118,6 +120,15 @@ def make_plan(
     )
     plan.alerts += dict.fromkeys(filter(None, (_one_group_sites(*pair, people) for pair in compared)))
     return plan
+
+
+def _on_the_measured(features: FeatureSet, grouping: Grouping, notes: list[str]) -> list[tuple[FeatureSet, Grouping]]:
+    """Leave out of a job whoever lacks most of its features, and would be classified by the mean alone."""
+    measured = features.measured_in(len(grouping.classes))
+    if measured[grouping.classes >= 0].all():
+        return [(features, grouping)]
+    signs = {contrast: grouping.signs(contrast) * measured for contrast in grouping.pairs}
+    return [(features, own) for own in make_groupings(drop_small(signs, notes, f"{features.name} for "))]
 
 
 def _one_group_sites(contrast: Contrast, signs: np.ndarray, people: People) -> str:

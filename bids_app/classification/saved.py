@@ -8,8 +8,8 @@ import numpy as np
 
 from bids_app.classification.classifier import Classifier, decision_values
 from bids_app.classification.contrasts import Contrast
-from bids_app.classification.correction import MIN_MEASURED, Training
-from bids_app.classification.features import BASELINE_SET, ON_EVERYONE, Channel, FeatureSet, People
+from bids_app.classification.correction import Training
+from bids_app.classification.features import BASELINE_SET, MIN_MEASURED, ON_EVERYONE, Channel, FeatureSet, People
 from bids_app.classification.probability import RULES, from_log_odds
 from bids_app.classification.results import VALIDATION, Result
 from bids_app.cohort.cohort import Cohort

@@ -229,6 +229,23 @@ def test_modalities_and_sources_share_their_people(tmp_path):
     ).all()  # the same numbers, so the same folds give the same answers
 
 
+def test_whoever_lacks_most_of_a_set_is_left_out_of_it_alone(tmp_path):
+    cohort = make_cohort({"CN": 8, "AD": 8}, flow=False)
+    table = cohort.sources["morphoflow"]
+    values = table.values.copy()
+    values[0, table.names.index("left_hippocampus")] = np.nan
+    classify(with_table(cohort, values=values), settings(tmp_path))
+    assert read(tmp_path, "performance").set_index("features").n.to_dict() == {
+        "hippocampus": 15,
+        "lobe": 16,
+        "covariates": 16,
+    }
+    assert read(tmp_path, "unclassified")[["participant_id", "features"]].values.tolist() == [
+        ["sub-0000", "hippocampus"]
+    ]
+    assert read(tmp_path, "comparisons").query("other_features == 'covariates'").n.tolist() == [15, 16]
+
+
 def test_grey_matter_is_also_classified_on_everyone_when_many_lack_flow(tmp_path):
     classify(without(make_cohort({"CN": 15, "AD": 15}), np.arange(10), "flow"), settings(tmp_path))
     sizes = read(tmp_path, "performance").groupby("features").n.agg(set)

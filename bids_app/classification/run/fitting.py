@@ -28,7 +28,7 @@ from bids_app.classification.people import (
 )
 from bids_app.classification.plan import WORKER_MB, drop_large, drop_small, make_plan, task_megabytes
 from bids_app.classification.regions import baseline_features
-from bids_app.classification.results import Classification
+from bids_app.classification.results import Classification, Unclassified
 from bids_app.classification.run.features import tabular_sets
 from bids_app.classification.run.saving import region_weights, save_finals
 from bids_app.classification.run.voxels import Images, scratch_folder
@@ -65,17 +65,20 @@ def classify_cohort(
         flow_protocols(cohort)[eligible.rows] != "",
     )
     notes, unclassified = _check_people(eligible, people, options), list_unclassified(cohort, eligible, contrasts, flow)
-    if count := len({person.scan.participant for person in unclassified}):
-        notes.append(f"{count} people are left out of some or all classifiers: see group/unclassified.tsv.")
     needs_mb = partial(task_megabytes, has_flow=bool(flow.any()), permutations=options.permutations)
     signs = drop_small({contrast: contrast.signs(cohort, rows) for contrast in contrasts}, notes)
     signs = drop_large(signs, notes, needs_mb, options.limits.mem_mb, PARENT_MB)
     if not signs:
-        return Classification(notes=tuple(notes), unclassified=unclassified)
+        return Classification(notes=(*notes, *_left_out(unclassified)), unclassified=unclassified)
 
     with ExitStack() as stack:
         run, batch_mb = _runner(stack, options, max(map(needs_mb, signs.values())))
         sets, voxel_names = _table_sets(cohort, eligible, options, output_dir)
+        unclassified += tuple(
+            Unclassified(cohort.scans[row], "all", own.name, f"under half of these features from {own.source}")
+            for own in sets
+            for row in rows[~own.measured_in(len(rows))]
+        )
         images = space = None
         if output_dir and voxel_names:
             scratch = stack.enter_context(scratch_folder(output_dir, "group"))
@@ -102,7 +105,7 @@ def classify_cohort(
         multiclass=tuple(multiclass),
         comparisons=tuple(compare(results)),
         maps=maps,
-        notes=(*notes, *plan.notes),
+        notes=tuple(dict.fromkeys((*notes, *_left_out(unclassified), *plan.notes))),
         unclassified=unclassified,
         alerts=tuple(plan.alerts),
         covariates=people.varying,
@@ -110,6 +113,11 @@ def classify_cohort(
         corrects_sites="site" in people.varying
         and any(comparable(own, people.scanner).any() for own in signs.values()),
     )
+
+
+def _left_out(unclassified: Sequence[Unclassified]) -> list[str]:
+    count = len({person.scan.participant for person in unclassified})
+    return [f"{count} people are left out of some or all classifiers: see group/unclassified.tsv."] * bool(count)
 
 
 def _check_people(eligible: EligibleRows, people: People, options: ClassifierOptions) -> list[str]:

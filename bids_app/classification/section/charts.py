@@ -62,7 +62,7 @@ def roc_and_probabilities(results: Sequence[Result], groups: np.ndarray) -> Char
     """
     imaged = [result for result in results if not result.key.is_baseline] or results
     names = [feature_name(result.key) for result in imaged]
-    name = max(names, key=lambda name: (names.count(name), name == SET_NAMES["voxel"]))
+    name = max(names, key=lambda name: (names.count(name), name in (SET_NAMES["voxel"], SET_NAMES["measures"])))
     chosen = {result.key.modality: result for result in imaged if feature_name(result.key) == name}
     both = "gm" in chosen and "cbf" in chosen
     figure, all_axes = charts.panels(1 + both, columns=1 + both, height_inches=3.1)

@@ -11,6 +11,7 @@ from bids_app.quantities import QUANTITIES
 
 COVARIATES_ONLY = BASELINE_SET
 
+SHORT_SOURCES = SOURCES | {"measures": "table"}
 SET_NAMES = {
     "volumes10": "ten volumes",
     "hippocampus": "hippocampal volume",
@@ -87,7 +88,7 @@ def set_name(features: str) -> str:
 def feature_name(key: ClassifierKey) -> str:
     """Name the feature set, with its source where that could be ambiguous."""
     plain = key.source == "morphoflow" or key.is_baseline or key.features == "measures"
-    return set_name(key.features) + ("" if plain else f" from {SOURCES.get(key.source, key.source)}")
+    return set_name(key.features) + ("" if plain else f" ({SHORT_SOURCES.get(key.source, key.source)})")
 
 
 def classifier_name(key: ClassifierKey) -> str:
@@ -100,7 +101,7 @@ def classifier_names(keys: Iterable[ClassifierKey]) -> str:
     for key in sorted(keys, key=lambda key: list(MODALITY_NAMES).index(key.modality)):
         modalities = sets.setdefault(feature_name(key), [])
         modalities += [MODALITY_NAMES[key.modality].lower()] * (key.modality != "table")
-    return "; ".join(f"{name} ({listed(own)})" if own else name for name, own in sets.items())
+    return "; ".join(f"{name}, by {listed(own)}" if own else name for name, own in sets.items())
 
 
 def classifier_methods(found: Classification, options: ClassifierOptions, from_reference: bool) -> str:

@@ -43,3 +43,5 @@ def test_a_cohort_without_thickness_hears_nothing_of_it(tmp_path):
 def test_a_few_coarse_scans_keep_their_other_measures(tmp_path):
     run(tmp_path, lambda row: row >= 3)
     assert read(tmp_path, "zscores")[["left_hippocampus", "cortex_thickness"]].notna().sum().tolist() == [30, 27]
+    predicted = read(tmp_path, "predictions").groupby("features").participant_id.nunique()
+    assert (predicted["hippocampus"], predicted["thickness"]) == (30, 27)
