@@ -51,7 +51,8 @@ if [[ -s $root/etc/pip.conf || -s $root/run/build/ca.crt ]]; then
 fi
 
 rm -rf "$work/runs"
-mkdir -p "$work"/runs/{native,{buildah,apptainer}/{cohort,results,head}}
+mkdir -p "$work"/runs/{native,{buildah,apptainer}/{cohort,results,head,patient}}
+(cd "$repository" && python3 -m tests.patient.dicoms "$heads/sub-$label"/anat/*_T1w.nii* "$work/runs/dicom")
 chmod -R a+rwX "$work/runs"
 morphoflow "$heads" "$work/runs/native" participant --participant-label "$label"
 for engine in buildah apptainer; do
@@ -62,6 +63,8 @@ for engine in buildah apptainer; do
         morphoflow /bids /out group --permutations 100 >"$runs/numba.log"
     "with_$engine" "$heads" "$runs/head" env NUMBA_DEBUG_CACHE=1 \
         morphoflow /bids /out participant --participant-label "$label" >>"$runs/numba.log"
+    "with_$engine" "$work/runs/dicom" "$runs/patient" morphoflow-patient /bids /out
+    grep -q centile "$runs/patient/sub-patient.html"
     if grep 'data saved' "$runs/numba.log"; then
         echo "$engine: these kernels were not in the image's cache." && exit 1
     fi

@@ -1,5 +1,6 @@
 """`sub-X.html`, in a browser."""
 
+import io
 import re
 import shutil
 import threading
@@ -8,8 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from pypdf import PdfReader
 
+from bids_app import __version__
 from bids_app.cohort.cohort import Observation
+from bids_app.figures.words import plain_name
 from bids_app.group import classify, load_cohort
 from bids_app.io.files import read_json, write_json
 from bids_app.norms.run.step import run_norms
@@ -27,7 +31,7 @@ ANATOMY = ["Hippocampi", "Intracranial mask", "Tissues", "Structures", "Fit to t
 
 def cells(page, name):
     """The first row of the summary with this heading."""
-    row = page.locator("#summary tr", has=page.get_by_text(re.compile(f"^{name}( [↓↑↕])?$"))).first
+    row = page.locator("#summary tr", has=page.get_by_text(re.compile(f"^{name}(\\s[↓↑↕])?$"))).first
     return [text.replace("\N{MINUS SIGN}", "-") for text in row.locator("td").all_inner_texts()]
 
 
@@ -150,3 +154,44 @@ def test_jobs_for_two_sessions_end_with_one_complete_report(tmp_path, monkeypatc
     page = open_report(tmp_path / "out/sub-1.html")
     assert page.locator(".verdicts a").all_inner_texts() == ["T1w ses-soon", "T1w ses-late"]
     assert "\N{MINUS SIGN}5.0% a year" in page.inner_text(".changes") and "Rescan error" in page.inner_text(".changes")
+
+
+@pytest.fixture
+def clinic_page(study):
+    """The report of a patient of 86 with a QC warning, whom the built-in norms have scored."""
+    (study.bids_dir / "participants.tsv").write_text(
+        "participant_id\tage\tsex\tscan_date\nsub-002\t86\tM\t2025-03-31\n"
+    )
+    qc = next(study.output_dir.glob("sub-002/anat/*_qc.json"))
+    write_json(qc, read_json(qc) | {"Status": "warn", "Reasons": ["The scan is noisy."]})
+    score_participant(study, "002")
+    write_participant_report(study.bids_dir, study.output_dir, "002")
+    return study.output_dir / "sub-002.html"
+
+
+def test_the_first_screen_has_the_norms_the_cautions_and_every_main_flag(clinic_page, tmp_path, open_report):
+    page, scores = open_report(clinic_page), table(tmp_path, "anat/*_zscores.tsv")
+    findings, box = page.inner_text("#findings"), page.locator("#findings").bounding_box()
+    assert "Usable, with a warning. The scan is noisy." in page.inner_text(".verdicts")
+    assert all(words in findings for words in ("131 healthy people", "At 86, the curve comes from published norms"))
+    flagged = set(scores.index[scores.flag.isin(["low", "high"])])
+    main = flagged & {"icv", "brain", "total_gm", "left_hippocampus", "right_hippocampus", "left_lateral_ventricle"}
+    assert main and all(plain_name(name) in findings for name in main)
+    assert box["y"] + box["height"] < 720
+    assert not re.search(r"n/a ?%|\bnan\b|None\b(?! of)", page.inner_text("body"))
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_it_prints_on_two_pages_that_each_say_what_they_are(clinic_page, open_report):
+    pages = PdfReader(io.BytesIO(open_report(clinic_page).pdf(format="A4"))).pages
+    assert len(pages) == 2
+    for text in (" ".join(page.extract_text().split()) for page in pages):
+        assert all(words in text for words in ("sub-002", "2025-03-31", __version__, "For research only"))
+
+
+def test_a_page_without_scores_says_why(study, open_report):
+    (study.bids_dir / "participants.tsv").write_text("participant_id\tage\nsub-002\t16\n")
+    score_participant(study, "002")
+    write_participant_report(study.bids_dir, study.output_dir, "002")
+    assert "for ages 18 to 95" in open_report(study.output_dir / "sub-002.html").inner_text("#findings")

@@ -49,7 +49,10 @@ def score_picture(z: Mapping[str, float], quantity: str, width: int) -> Picture 
     canvas, scores = canvas.copy(), table[labels]
     scored = np.isfinite(scores)
     canvas.paint(scored, colours.shades(colours.DIVERGING, 0.5 + scores[scored] / (2 * TOP_Z)), opacity=1.0)
-    caption = f"On the template. Blue regions have less {quantity} than is usual, red ones more, and grey no score."
+    caption = (
+        f"Drawn on the template. Blue regions have less {quantity} than is usual, red ones more, and grey ones no "
+        "score. Cortex without a score of its own has its lobe's."
+    )
     bar = ColourBar("z-score", np.arange(-TOP_Z, TOP_Z + 1), colours.DIVERGING)
     return Picture(f"Regional {quantity} against the norms", caption, canvas.jpeg(), bar=bar)
 
