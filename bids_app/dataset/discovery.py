@@ -1,6 +1,6 @@
 """Finding the T1w and ASL scans that were asked for, with their sidecars and companions.
 
-pybids reads the entities. Its `BIDSLayout` is not used, because it visits every person's folder, stops at any
+The entities are those of pybids. Its `BIDSLayout` is not used, because it visits every person's folder, stops at any
 broken sidecar, and takes entities from the names of folders above the dataset.
 """
 
@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from bids_app.dataset.filters import Query, matches, read_filters
 from bids_app.dataset.scan import STAND_INS, Scan
+from bids_app.io.files import read_json
 
 IMAGE_EXTENSIONS = (".nii", ".nii.gz")
 RAW_NAME = re.compile(r"sub-[a-zA-Z0-9+]+(_(?!desc-|space-|label-|seg-|res-)[a-z]+-[a-zA-Z0-9+]+)*_[a-zA-Z0-9]+")
@@ -118,14 +119,13 @@ class _Finder:
 
 
 @cache
-def _pybids_entities() -> dict[str, Any]:
-    from bids.layout.models import Config
-
-    return dict(Config.load("bids").entities)
+def _pybids_entities() -> dict[str, re.Pattern[str]]:
+    """Read the entities' patterns from pybids' configuration. Importing pybids would add a tenth to a scan's time."""
+    package = find_spec("bids")
+    assert package and package.origin
+    entities = read_json(Path(package.origin).parent / "layout/config/bids.json")["entities"]
+    return {entity["name"]: re.compile(entity["pattern"]) for entity in entities}
 
 
 def _entities(name: str) -> dict[str, str]:
-    from bids.layout import parse_file_entities
-
-    found = parse_file_entities(f"/{name}", entities=_pybids_entities().values())
-    return {entity: str(value) for entity, value in found.items()}
+    return {entity: found[1] for entity, pattern in _pybids_entities().items() if (found := pattern.search(f"/{name}"))}
