@@ -182,7 +182,7 @@ GROUP_LEVEL = (
         "features", "The feature sets. Default: all that the data allow.", "SET", many=True, choices=feature_set_names()
     ),
     Option("cv", "The cross-validation schemes.", "SCHEME", many=True, choices=CV_SCHEMES),
-    Option("permutations", "The number of label permutations for p values.", "N", whole_number),
+    Option("permutations", "The number of permutations, and of bootstrap samples, for p values.", "N", whole_number),
     Option("seed", "The seed of folds and permutations.", "N", whole_number, aliases=("random-seed",)),
     Option(
         "test",

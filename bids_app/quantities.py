@@ -67,7 +67,6 @@ class Quantity:
 
     # What the reports show.
     title: str
-    plural: str
     note: str = ""
     first_column: int = 0
     main_regions: tuple[str, ...]  # shown with both sides on a person's first screen
@@ -99,7 +98,6 @@ VOLUME = Quantity(
     per_head_size=True,
     sides="add",
     title="Volumes",
-    plural="volumes",
     main_regions=("hippocampus", "amygdala", *_LOBES, "lateral_ventricle", "inferior_lateral_ventricle"),
     total_regions=(HEAD_SIZE, "brain", "total_gm", "cortical_gm", "total_wm", "total_csf"),
     followed_regions=("hippocampus", "temporal_gm", "cortical_gm", "total_wm", "brain", "lateral_ventricle", HEAD_SIZE),
@@ -115,7 +113,6 @@ THICKNESS = Quantity(
     columns=(Column("thickness_mm", "_thickness", "mm", "Thickness"),),
     classified=tuple(structure.name for structure in STRUCTURES if structure.kind == "cortex"),
     title="Cortical thickness",
-    plural="thickness measures",
     note="The AD signature is the mean of the entorhinal, fusiform, inferior temporal and middle temporal cortex.",
     main_regions=("entorhinal", *_LOBES, "precuneus"),
     total_regions=("cortex", "ad_signature"),
@@ -136,7 +133,6 @@ FLOW = Quantity(
     ),
     by_protocol=True,
     title="Grey matter blood flow",
-    plural="flow measures",
     note="Flow is corrected for partial volume, so it is that of pure grey matter.",
     first_column=1,
     main_regions=(*_LOBES, "posterior_cingulate", "precuneus"),

@@ -20,7 +20,6 @@ WATER = Quantity(
     abnormal=lambda region: "high",
     classified=("left_amygdala", "right_amygdala"),
     title="Water content",
-    plural="water contents",
     main_regions=("amygdala",),
     total_regions=(),
     followed_regions=("amygdala",),

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bids_app.anatomy.outputs.stored import PREPROC, StoredAnatomy
+from bids_app.anatomy.thickness import picture as thickness
 from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import Record, tool_name
 from bids_app.derivatives.regions import BUILT_IN
@@ -73,7 +74,7 @@ def backdrop(prefix: Path) -> Backdrop:
 
 
 def picture_count(record: Record) -> int:
-    return 5 + len(_atlases(record))
+    return 5 + len(_thickness_images(record)) + len(_atlases(record))
 
 
 def pictures(record: Record, head: Backdrop, width: int) -> list[Picture]:
@@ -83,6 +84,7 @@ def pictures(record: Record, head: Backdrop, width: int) -> list[Picture]:
         hippocampus_picture(head, width),
         intracranial_picture(head, width),
         *segmentation_pictures(head, width),
+        *(thickness.thickness_picture(head, read_volume(path), width) for path in _thickness_images(record)),
         template_picture(head, width),
         *(atlas_picture(head, stored.segmentation(name).labels, name, width) for name in _atlases(record)),
     ]
@@ -99,6 +101,8 @@ def methods(records: Sequence[Record]) -> Iterator[str]:
         "grey matter, white matter and CSF, and structures were labelled from the CerebrA atlas (Manera et al., 2020) "
         "and the scan's own intensities."
     )
+    if any(map(_thickness_images, records)):
+        yield thickness.METHODS
     atlases = {name for record in records for name in _atlases(record)}
     if "multiatlas" in atlases:
         yield "Scans were also labelled by multi-atlas fusion."
@@ -106,6 +110,12 @@ def methods(records: Sequence[Record]) -> Iterator[str]:
         yield f"Further atlases came from TemplateFlow: {listed(others)}."
     if any(record.qc["SkullStripped"] for record in records):
         yield "The intracranial volume of skull-stripped scans is an estimate."
+
+
+def _thickness_images(record: Record) -> list[Path]:
+    """Return the path of the scan's thickness image, which one with coarse voxels lacks."""
+    path = derivative(record.prefix, "desc-cortex_thickness.nii.gz")
+    return [path] * (path.name in record.provenance["Outputs"])
 
 
 def _atlases(record: Record) -> list[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from bids_app.api.classifiers import TableClassifiers, classify_table
 from bids_app.api.norms import TableNorms, fit_table, score_table
 from bids_app.api.scans import AslResult, T1wResult, measure_asl, measure_t1w
+from bids_app.api.statistics import TableStatistics, analyse_table
 
 if TYPE_CHECKING:
     from bids_app.api.estimators import LinearSVM, NormativeModel
@@ -17,6 +18,8 @@ __all__ = [
     "T1wResult",
     "TableClassifiers",
     "TableNorms",
+    "TableStatistics",
+    "analyse_table",
     "classify_table",
     "fit_table",
     "measure_asl",

@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import math
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from bids_app import __version__
@@ -19,6 +21,14 @@ MISSING = "n/a"
 MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpeg": "image/jpeg"}
 
 
+class _CompiledPages(FileSystemBytecodeCache):
+    """Keeps compiled templates as Python keeps modules: beside them, and only if that folder can be written."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 def render(template: str, **content: Any) -> str:
     return _environment().get_template(template).render(**content)
 
@@ -27,6 +37,7 @@ def render(template: str, **content: Any) -> str:
 def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader([PAGES, PAGES.parents[1]]),
+        bytecode_cache=_CompiledPages(str(Path(__file__).parent / "__pycache__")),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -61,7 +61,7 @@ def test_the_first_screen_has_the_verdict_and_the_tables_numbers(processed_study
     ]
     assert cells(page, "Precuneus")[0] == f"{flows.cbf_pvc.left_precuneus:.1f}"
     assert page.locator(".verdicts .status").count() == 2
-    summary = page.locator("#summary").bounding_box()
+    summary = page.locator("#summary .columns").first.bounding_box()
     assert summary["y"] + summary["height"] < 720
     assert titles(page) == [*ANATOMY, "Blood flow", "Alignment"]
     assert "mL/100 g/min" in page.inner_text(".bar")
