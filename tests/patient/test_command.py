@@ -13,7 +13,7 @@ from tests.patient.dicoms import PRIVATE, write_series
 def run_on_exam(folder, volume, **tags):
     """Write an exam that also has a FLAIR series, run the command, and return the patient's scores."""
     write_series(folder / "Quimby/t1", volume, **tags)
-    write_series(folder / "Quimby/flair", volume, number=7, SeriesDescription="t2_flair_3d", EchoTime=390)
+    write_series(folder / "Quimby/flair", volume, number=7, SeriesDescription="t2_flair_3d", EchoTime=390, **tags)
     run = subprocess.run([BIN / "morphoflow-patient", folder / "Quimby", folder / "out"], capture_output=True)
     assert run.returncode == 0, run.stderr
     assert b"series 5" in run.stderr and run.stderr.rstrip().endswith(bytes(folder / "out/sub-patient.html"))

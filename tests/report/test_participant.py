@@ -54,7 +54,7 @@ def test_the_first_screen_has_the_verdict_and_the_tables_numbers(processed_study
     page = open_report(path)
     volumes, flows = table(processed_study, "anat/*_volumes.tsv").volume_ml, table(processed_study, "perf/*_cbf.tsv")
     left, right = volumes.left_hippocampus, volumes.right_hippocampus
-    assert cells(page, "Hippocampus") == [
+    assert cells(page, "Hippocampus")[::2] == [
         f"{left:.2f}",
         f"{right:.2f}",
         f"{200 * (left - right) / (left + right):+.0f}%".replace("+0", "0").replace("-0", "0"),
@@ -78,7 +78,7 @@ def test_with_a_reference_it_shows_centiles_curves_and_probabilities(study, tmp_
     measures = replace(source, values=values, protocols={"flow": source.protocols["flow"].repeat(60)})
     scans = tuple(Observation(f"sub-r{index:02}") for index in range(60))
     covariates = {"age": random.uniform(50, 90, 60)}
-    cohort = replace(own, scans=scans, groups=groups, control="CN", covariates=covariates, constants={})
+    cohort = replace(own, scans=scans, groups=groups, control="CN", covariates=covariates, constants={}, categories={})
     cohort = replace(cohort, sources={"morphoflow": measures})
     fitting = replace(study, output_dir=tmp_path / "norms", features=("hippocampus",), cv=("loo",), permutations=0)
     run_norms(cohort, None, tmp_path / "norms/group", "auto", adapt=False)
@@ -192,6 +192,5 @@ def test_it_prints_on_two_pages_that_each_say_what_they_are(clinic_page, open_re
 
 def test_a_page_without_scores_says_why(study, open_report):
     (study.bids_dir / "participants.tsv").write_text("participant_id\tage\nsub-002\t16\n")
-    score_participant(study, "002")
-    write_participant_report(study.bids_dir, study.output_dir, "002")
+    assert morphoflow(study.bids_dir, study.output_dir, "participant", "--participant-label", "002").returncode == 0
     assert "for ages 18 to 95" in open_report(study.output_dir / "sub-002.html").inner_text("#findings")
