@@ -1,0 +1,1 @@
+"""How one person changed between visits, and the rates of a cohort."""

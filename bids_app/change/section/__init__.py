@@ -1,0 +1,1 @@
+"""What the reports show of change."""
