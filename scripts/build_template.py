@@ -18,10 +18,6 @@ from nibabel.processing import resample_from_to
 from nilearn.datasets import GM_MNI152_FILE_PATH, WM_MNI152_FILE_PATH
 from scipy import ndimage
 
-from bids_app.anatomy.intracranial import outer_skull
-from bids_app.anatomy.rays import intracranial_rays
-from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Grid, Volume
 from bids_app.templates.builtin import FOLDER, TEMPLATE_NAME, template_path
 from bids_app.templates.structures import LABELS, STRUCTURES, both_sides, labels_of
 
@@ -40,7 +36,6 @@ MIDLINE = 96  # the voxel column at x = 0
 RENUMBERED = {45: 47, 630: 47, 631: 47, 632: 47, 92: 60, 85: 60}
 LEFT_OF = {LABELS[name]: LABELS[name.replace("right_", "left_")] for name in LABELS if name.startswith("right_")}
 LESION_DEPTH_MM = 5.0
-TYPICAL_SKULL_MM, SKULL_SEARCHES = 5.0, 4
 DARK_GREY, BRIGHT_GREY = 60.0, 72.0  # the range of grey matter in the T1w
 
 
@@ -141,15 +136,6 @@ def territories(labels: np.ndarray) -> np.ndarray:
     return np.where(deep, cerebral_white, nearest(labels, np.isin(labels, owners)))
 
 
-def skull_thickness(t1w: Volume, signed_distance: Volume) -> Volume:
-    """By the search that scans get, repeated until it finds what it expects. An average has no holes, only blur."""
-    rays = intracranial_rays(signed_distance)
-    thickness = np.full(len(rays.feet), TYPICAL_SKULL_MM)
-    for _ in range(SKULL_SEARCHES):
-        thickness = outer_skull(rays, t1w, Transform(), thickness, faintest=0)
-    return rays.spread(thickness, 2.0)
-
-
 def save(name: str, data: np.ndarray, affine: np.ndarray, step: float = 1.0) -> None:
     stored = np.rint(data / step)
     image = nib.Nifti1Image(stored.astype(np.uint8 if 0 <= stored.min() <= stored.max() < 256 else np.int16), affine)
@@ -182,8 +168,6 @@ def main() -> None:
     save("icv", icv, reference.affine)
     signed_distance = height_above(icv)
     save("signed_distance", signed_distance, reference.affine, step=0.25)
-    skull = skull_thickness(Volume(t1w, reference.affine), Volume(signed_distance, reference.affine))
-    save("skull", skull.data, skull.affine, step=0.05)
     save("gm", gm, reference.affine, step=1 / 255)
     save("wm", wm, reference.affine, step=1 / 255)
     save("labels", mirrored(labels) * icv, reference.affine)
@@ -194,14 +178,7 @@ def main() -> None:
         "Identifier": TEMPLATE_NAME,
         "Name": "ICBM 152 nonlinear symmetric template, version 2009c",
         "License": "See NOTICE",
-        "res": {
-            f"{grid.spacing[0]:g}": {
-                "origin": grid.affine[:3, 3].tolist(),
-                "shape": grid.shape,
-                "zooms": grid.spacing.tolist(),
-            }
-            for grid in (Grid(t1w.shape, reference.affine), skull.grid)
-        },
+        "res": {"1": {"origin": reference.affine[:3, 3].tolist(), "shape": t1w.shape, "zooms": [1.0, 1.0, 1.0]}},
     }
     (FOLDER / "template_description.json").write_text(json.dumps(description, indent=2) + "\n")
     print(f"Intracranial volume: {icv.sum() / 1000:.0f} mL")

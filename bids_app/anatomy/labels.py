@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bids_app.anatomy.deep import CLASSES, CORTEX, CSF, FLUID, NUCLEI, STRUCTURE_COUNT, WHITE, DeepShares
+from bids_app.anatomy.deep import CORTEX, CSF, FLUID, WHITE, DeepShares
+from bids_app.anatomy.deep_priors import CLASSES, NUCLEI, STRUCTURE_COUNT
 from bids_app.anatomy.tissue import Tissues
 from bids_app.imaging.arrays import masked
 from bids_app.imaging.interpolation import interpolate
@@ -12,6 +13,7 @@ from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume
 from bids_app.templates.builtin import Template
+from bids_app.templates.networks import load_territories
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
 
 OUTER_CSF = LABELS["extraventricular_csf"]
@@ -31,6 +33,9 @@ def _white_labels() -> np.ndarray:
 
 
 WHITE_LABEL = _white_labels()
+DEEP_LABELS = np.array(
+    [[LABELS.get(name) or LABELS[f"{side}_{name}"] for name in CLASSES[:STRUCTURE_COUNT]] for side in SIDES]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ def _locate(mask: Volume, scan_to_template: Transform, template: Template) -> tu
     x[(x < midline) & (x > midline - 1)] = midline - 1
     low, high = BRAIN_EDGE_MM
     brain = np.clip((high - interpolate(template.signed_distance.data, voxels, fill=None)) / (high - low), 0, 1)
-    return interpolate(template.territories.data, voxels, order=0, fill=None), brain
+    return interpolate(load_territories().data, voxels, order=0, fill=None), brain
 
 
 def label_structures(
@@ -78,7 +83,7 @@ def label_structures(
     totals[OUTER_CSF] += fluid.sum(dtype=float)
     labels = np.where(fluid > cortex + white, OUTER_CSF, np.where(cortex >= white, territory, WHITE_LABEL[territory]))
 
-    numbers = np.array([(kind.labels[0], kind.labels[-1]) for kind in CLASSES[:STRUCTURE_COUNT]]).T[deep.right_side * 1]
+    numbers = DEEP_LABELS[deep.right_side * 1]
     structures = deep.shares[:, :STRUCTURE_COUNT]
     totals += np.bincount(numbers.ravel(), structures.ravel(), LABEL_LIMIT)
     won = structures.max(axis=1) > np.max([cortex[row], white[row], fluid[row]], axis=0)

@@ -26,7 +26,7 @@ VENTRICLE_LEVELS = (
     Level(spacing_mm=2.5, iterations=12, gradient_sigma=1.8, field_sigma=0.65, settling=6),
 )
 BRAIN_LEVELS = (Level(spacing_mm=2.0, iterations=20, gradient_sigma=1.8, field_sigma=0.65),)
-DEEP_LEVELS = (Level(spacing_mm=1.0, iterations=20, gradient_sigma=3.0, field_sigma=1.1, radius=3, settling=11),)
+DEEP_LEVELS = (Level(spacing_mm=1.0, iterations=20, gradient_sigma=2.0, field_sigma=0.8, settling=11),)
 BROAD_SIGMA_MM = 10.0
 SHARP_MM, BLUR_PER_MM = 1.05, 0.7  # larger voxels are more blurred than the template, by this sigma for each mm
 SAVED_FIELD_MM, SAVED_MARGIN_MM = 2.0, 6.0

@@ -26,7 +26,6 @@ LEAST_SIMILARITY = 1.03
 LEAST_NOISE = 0.005  # of white matter, which some programs flatten to one value
 LEAST_COVERAGE, WHOLE_COVERAGE = 0.9, 0.985
 FIT_FAILS, FIT_WARNS = 0.66, 0.75
-LEAST_CNR, MOST_ARTEFACT, MOST_BIAS = 2.0, 0.25, 3.0
 # (fail below, warn below, warn above, fail above); the warning limits are wide enough for severe dementia.
 PLAUSIBLE_ICV_ML = (800.0, 950.0, 2150.0, 2700.0)
 PLAUSIBLE_PERCENT = {
@@ -34,6 +33,38 @@ PLAUSIBLE_PERCENT = {
     "total_wm": ("White matter", (12, 22, 46, 58)),
     "hippocampus": ("The hippocampus", (0.05, 0.18, 0.8, 1.2)),
 }
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The values of a metric beyond which a scan warns and fails. Low values are bad if `fails` is the lower."""
+
+    metric: str
+    warns: float
+    fails: float  # at about this, some main volume is a tenth wrong
+    reason: str
+
+    def is_past(self, value: float, limit: float) -> bool:
+        return value < limit if self.fails < self.warns else value > limit
+
+
+FINE_METRICS = ("Ringing", "Sharpness")  # they mean nothing in voxels that are too coarse for volumes
+RESCALED = "The intensities may have been remapped, as by a gamma or histogram equalisation. Use the original scan."
+LIMITS = (
+    Limit("Ringing", 2.3, 4.0, "The white matter shows ripples, which suggests motion."),
+    Limit("BackgroundArtefact", 0.25, np.inf, "The background shows ghosts, which suggests motion."),
+    Limit("Sharpness", 0.595, 0.575, "The scan is blurred: it may have been smoothed, or resampled from thick slices."),
+    Limit("CNR", 2.0, 1.2, "Grey and white matter are hard to tell apart: the scan is noisy or has little contrast."),
+    Limit("Saturation", 0.1, 0.5, "The white matter is saturated: its intensities are clipped. Use the original scan."),
+    Limit(
+        "Blanked", 0.02, 0.1, "Parts of the brain are blank: dark intensities may be clipped. Use the original scan."
+    ),
+    Limit("Enhancement", 0.4, 3.0, "Vessels or dura are bright, which suggests a contrast agent. Use a scan without."),
+    Limit("IntensitySteps", 16, 8, "The brain has very few different intensities. Use the original scan."),
+    Limit("GreyLevel", 0.35, 0.25, f"Grey matter is nearly as dark as CSF. {RESCALED}"),
+    Limit("GreyLevel", 0.82, 0.9, f"Grey matter is nearly as bright as white matter. {RESCALED}"),
+    Limit("BiasRange", 3.0, np.inf, "The brightness is very uneven, and may not be fully corrected."),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +169,9 @@ def judge(
             f"The template fits poorly (correlation {metrics['TemplateFit']:.2f}). Look for motion, a large lesion, "
             "or a header with the wrong orientation."
         )
+    for limit in LIMITS:
+        if limit.is_past(metrics[limit.metric], limit.warns) and not (too_coarse and limit.metric in FINE_METRICS):
+            (failures if limit.is_past(metrics[limit.metric], limit.fails) else warnings).append(limit.reason)
     checks = [("The intracranial volume is {:.0f} mL", volumes["icv"], PLAUSIBLE_ICV_ML)]
     for name, (words, limits) in ({} if too_coarse else PLAUSIBLE_PERCENT).items():
         checks.append((words + " is {:.2g}% of the intracranial volume", 100 * volumes[name] / volumes["icv"], limits))
@@ -150,9 +184,6 @@ def judge(
         f"Voxels of {voxel_mm:.1f} mm are too coarse for volumes; the limit is {COARSEST_VOXEL_MM} mm.": too_coarse,
         "The scan is skull-stripped, so its intracranial volume is an estimate.": head.skull_stripped,
         f"The scan cuts off part of the brain, so {len(cut)} volumes are not given.": bool(cut),
-        "Grey and white matter are hard to tell apart: the scan is noisy or blurred.": metrics["CNR"] < LEAST_CNR,
-        "The background shows ghosts, which suggests motion.": metrics["BackgroundArtefact"] > MOST_ARTEFACT,
-        "The brightness is very uneven, and may not be fully corrected.": metrics["BiasRange"] > MOST_BIAS,
     }
     warnings += [sentence for sentence, applies in cautions.items() if applies]
     trusted = {name: np.nan if failures or too_coarse or name in cut else ml for name, ml in volumes.items()}

@@ -13,7 +13,7 @@ from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, apply_matrix, bounding_box
 
-SPACING_MM, NORMAL_SIGMA_MM = 4.0, 6.0
+SPACING_MM, NORMAL_SIGMA_MM = 5.0, 6.0
 MARGIN_VOXELS = 3
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bids_app.errors import DataError
 from bids_app.imaging.filters import convolve
-from bids_app.imaging.resample import resample
+from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume, scaling
+from bids_app.imaging.volume import Volume, apply_matrix, scaling
 from bids_app.templates.builtin import Template
 
 SAMPLE_MM = 2.0  # voxels are read this far apart, so that fine and coarse scans are judged alike
@@ -19,6 +20,7 @@ SURE_GREY, SURE_WHITE = 0.85, 0.95  # probabilities in the template
 GREY_PERCENTILE = 40  # of the grey samples: more are mixed with white matter than with CSF
 VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never does
 CORTEX_DEPTH_MM = 6.0  # deeper than this, no sample has bone for a neighbour
+CORTEX_SHARE = 0.3
 POOL_PERCENTILE, POOL_TOLERANCE = 0.1, 0.08
 MIXED_WIDTH = 0.8  # of the step between two tissues; noise puts pure voxels in the rest
 USUAL_SHARPNESS = 0.707  # the mean of the IXI heads
@@ -26,6 +28,17 @@ BLUR_PER_SHARPNESS, MOST_BLUR = 4.5, 0.4  # variances in mm²; averaging 1 mm vo
 COARSE_GAIN = 0.3  # for each mm of a voxel beyond the first: a filter on coarse voxels misses the finest detail
 SHARPNESS_POWER = 0.3  # the ratio grows with this power of the samples' distance
 SD_PER_MAD = 1.4826
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A scan's voxels `SAMPLE_MM` apart, and what the template has at each."""
+
+    image: Volume
+    points: np.ndarray  # (x, y, z, 3) in the template, mm
+    gm: np.ndarray
+    wm: np.ndarray
+    depth: np.ndarray  # mm within the intracranial mask
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,8 @@ class Contrast:
     border: float  # half grey and half white matter
     white: float
     white_sd: float
-    sharpness: float  # the mean step between samples of the cortex 2 mm apart, over that between samples 4 mm apart
+    # The mean step between samples of the cortex 2 mm apart, over that between samples 4 mm apart.
+    sharpness_by_axis: tuple[float, ...]
 
     def level(self, values: np.ndarray) -> np.ndarray:
         """Put intensities on the scale of `Tissues.level`."""
@@ -71,38 +85,53 @@ def fluid_intensity(samples: np.ndarray, core: np.ndarray) -> float:
     """
     around = np.array([np.roll(samples, step, axis)[core] for axis in range(3) for step in (-1, 1)])
     measured = (around > 0).all(axis=0)  # zeros were blanked, such as arteries that passed for MP2RAGE's noise
+    if not measured.any():
+        return 0.0
     pool = around.mean(axis=0)[measured]
     darkest, tissue = np.percentile(pool, [POOL_PERCENTILE, 60])
     return float(np.median(samples[core][measured][pool <= darkest + POOL_TOLERANCE * (tissue - darkest)]))
 
 
-def _sharpness(samples: Volume, cortex: np.ndarray) -> float:
+def _sharpness(samples: Volume, cortex: np.ndarray) -> tuple[float, ...]:
     """Compare the steps between near and between far samples, as if they lay `SAMPLE_MM` apart."""
     own = samples.data[cortex]
     near, far = (
         np.array([np.abs(np.roll(samples.data, step, axis)[cortex] - own).mean() for axis in range(3)])
         for step in (1, 2)
     )
-    return float(np.mean(near / far * (SAMPLE_MM / samples.grid.spacing) ** SHARPNESS_POWER))
+    return tuple((near / far * (SAMPLE_MM / samples.grid.spacing) ** SHARPNESS_POWER).tolist())
 
 
-def measure_contrast(image: Volume, scan_to_template: Transform, template: Template) -> Contrast:
+def sample_scan(image: Volume, scan_to_template: Transform, template: Template) -> Samples:
+    some = thinned(image)
+    points = scan_to_template.on_grid(some.grid)
+    voxels = apply_matrix(np.linalg.inv(template.gm.affine), points)
+    gm, wm = (interpolate(known.data, voxels) for known in (template.gm, template.wm))
+    return Samples(some, points, gm, wm, -interpolate(template.signed_distance.data, voxels, fill=np.inf))
+
+
+def measure_contrast(samples: Samples) -> Contrast:
     """Read the tissues' intensities in a scan that is free of bias."""
-    samples = thinned(image)
-    gm, wm = (resample(known, samples.grid, scan_to_template).data for known in (template.gm, template.wm))
-    depth = -resample(template.signed_distance, samples.grid, scan_to_template, fill=np.inf).data
-    measured = (depth > 1) & (samples.data > 0)
-    whites, greys = samples.data[measured & (wm > SURE_WHITE)], samples.data[measured & (gm > SURE_GREY)]
-    white, fluid = float(np.median(whites)), fluid_intensity(samples.data, depth > VENTRICLE_DEPTH_MM)
-    greys = greys[greys > (fluid + np.median(greys)) / 2]  # wide sulci would darken them
-    grey, median = np.percentile(greys, [GREY_PERCENTILE, 50]).tolist()
+    values, depth = samples.image.data, samples.depth
+    measured = (depth > 1) & (values > 0)
+    whites, greys = values[measured & (samples.wm > SURE_WHITE)], values[measured & (samples.gm > SURE_GREY)]
+    fluid = fluid_intensity(values, depth > VENTRICLE_DEPTH_MM)
+    # Wide sulci would darken the greys, and wide ventricles the whites.
+    greys = greys[greys >= min((fluid + np.median(greys)) / 2, greys.max())]
+    whites = whites[whites >= min((fluid + np.percentile(whites, 75)) / 2, whites.max())]
+    white, (grey, median) = float(np.median(whites)), np.percentile(greys, [GREY_PERCENTILE, 50]).tolist()
+    if not fluid < grey <= median < white:
+        raise DataError(
+            "CSF, grey and white matter cannot be told apart in it. Its intensities may have been clipped or "
+            "thresholded. Use the scan as it came from the scanner."
+        )
     return Contrast(
         fluid=fluid,
         grey=grey,
         border=(median + white) / 2,
         white=white,
         white_sd=SD_PER_MAD * float(np.median(np.abs(whites - white))),
-        sharpness=_sharpness(samples, (depth > CORTEX_DEPTH_MM) & (gm > 0.3)),
+        sharpness_by_axis=_sharpness(samples.image, (depth > CORTEX_DEPTH_MM) & (samples.gm > CORTEX_SHARE)),
     )
 
 
@@ -116,7 +145,7 @@ def with_usual_sharpness(image: Volume, sharpness: float) -> Volume:
 
 def classify_tissue(image: Volume, mask: np.ndarray, contrast: Contrast) -> Tissues:
     """Split each voxel of `mask` between CSF, grey and white matter. Zeros, which stripping leaves, count as CSF."""
-    level = contrast.level(with_usual_sharpness(image, contrast.sharpness).data) * mask
+    level = contrast.level(with_usual_sharpness(image, float(np.mean(contrast.sharpness_by_axis))).data) * mask
     brain, white = (np.clip((level - border) / MIXED_WIDTH + 0.5, 0, 1) for border in (0.5, 1.5))
     return Tissues(*map(image.with_data, (brain - white, white, level)))
 

@@ -17,7 +17,6 @@ FILES = {
     "t1w": "T1w",
     "icv": "desc-icv_mask",
     "signed_distance": "desc-icv_distance",
-    "skull": "desc-skull_distance",
     "gm": "label-GM_probseg",
     "wm": "label-WM_probseg",
     "labels": "seg-structures_dseg",
@@ -29,17 +28,16 @@ TISSUE_MEANS = np.array([26.0, 66.0, 85.0])  # of CSF, grey and white matter in 
 
 
 def template_path(name: str) -> Path:
-    return FOLDER / f"tpl-{TEMPLATE_NAME}_res-{4 if name == 'skull' else 1}_{FILES[name]}.nii.gz"
+    return FOLDER / f"tpl-{TEMPLATE_NAME}_res-1_{FILES[name]}.nii.gz"
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """The template's maps, on one RAS grid of 1 mm but for `skull`. All callers share them: do not write to them."""
+    """The template's maps, on one RAS grid of 1 mm. All callers share them: do not write to them."""
 
     t1w: Volume  # whole head, float32
     icv: Volume  # bool
     signed_distance: Volume  # mm above the surface of `icv`, negative within; stops at 20 either way
-    skull: Volume  # at 4 mm, near that surface: how many mm above it the skull ends
     gm: Volume  # probabilities, float32
     wm: Volume
     labels: Volume  # int16, the numbers of `templates.structures`; fills `icv`
@@ -50,8 +48,9 @@ class Template:
         return self.gm.with_data(np.maximum(self.icv.data - self.gm.data - self.wm.data, 0))
 
 
-def _read(name: str, dtype: type) -> Volume:
-    image: Any = nib.Nifti1Image.from_bytes(igzip.decompress(template_path(name).read_bytes()))
+def read_packed(path: Path, dtype: type) -> Volume:
+    """Read one of the package's own images."""
+    image: Any = nib.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
     stored: Any = np.ascontiguousarray(image.dataobj.get_unscaled()).astype(dtype, copy=False)
     return Volume(stored * np.float32(image.dataobj.slope) if dtype is np.float32 else stored, image.affine)
 
@@ -59,7 +58,7 @@ def _read(name: str, dtype: type) -> Volume:
 @cache
 def load_template() -> Template:
     types = {"icv": bool, "labels": np.int16, "territories": np.int16}
-    return Template(**{name: _read(name, types.get(name, np.float32)) for name in FILES})
+    return Template(**{name: read_packed(template_path(name), types.get(name, np.float32)) for name in FILES})
 
 
 def analysis_grid() -> Grid:

@@ -79,7 +79,7 @@ def test_one_thread_and_two_give_the_same_numbers(head, anatomy):
 def test_a_spoilt_copy_gives_the_same_volumes(head, anatomy):
     chance = np.random.default_rng(0).random(head.scan.grid.shape)
     data = head.scan.data * np.linspace(0.75e-3, 1.25e-3, head.scan.grid.shape[2])
-    data = np.where(chance < 0.001, np.nan, np.where(chance > 0.999, 1e3, data))
+    data = np.where(chance < 0.001, np.nan, np.where(chance > 0.999, 1e3, data - 0.3))
     found = measure_anatomy(Volume(data, affine((20, 10, 20), (60, -60, 50)) @ head.scan.affine))
     assert main_volumes(found) == pytest.approx(main_volumes(anatomy), rel=0.03)
 

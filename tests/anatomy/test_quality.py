@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.errors import DataError
@@ -63,3 +64,36 @@ def test_what_the_field_of_view_cuts_is_not_given(head, anatomy):
     assert found.quality.status == "warn"
     assert np.isnan([found.volumes_ml[name] for name in ("left_cerebellum", "icv", "total_gm")]).all()
     assert found.volumes_ml["hippocampus"] == pytest.approx(anatomy.volumes_ml["hippocampus"], rel=0.03)
+
+
+def nodding(data):
+    """A third of k-space is acquired with the head turned."""
+    still, turned = (np.fft.fft(pose, axis=1) for pose in (data, ndimage.rotate(data, 6, (1, 2), False, order=1)))
+    moved = np.abs(np.fft.fftfreq(data.shape[1]) - 0.15) < 0.11
+    return np.abs(np.fft.ifft(np.where(moved[:, None], turned, still), axis=1))
+
+
+def enhanced(head):
+    rim = (head.labels.data == 24) & (np.random.default_rng(0).random(head.scan.grid.shape) < 0.2)
+    return np.where(rim, 1.6 * white_of(head), head.scan.data)
+
+
+def white_of(head):
+    return np.median(head.scan.data[head.labels.data == 2])
+
+
+DAMAGE = {
+    "motion": lambda head: nodding(head.scan.data) * (head.scan.data > 0.1 * white_of(head)),  # with no air to judge
+    "saturated": lambda head: np.minimum(head.scan.data, 0.95 * white_of(head)),
+    "contrast agent": enhanced,
+    "thick slices": lambda head: ndimage.uniform_filter1d(head.scan.data, 4, axis=2),
+    "few different intensities": lambda head: np.rint(head.scan.data * 12 / white_of(head)),
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_damage_to_the_intensities_is_named(head, anatomy, cause):
+    found = measure_anatomy(head.scan.with_data(DAMAGE[cause](head)))
+    assert anatomy.quality.status == "pass" and cause in " ".join(found.quality.reasons)
+    for name in ("icv", "total_gm", "hippocampus"):
+        assert not abs(found.volumes_ml[name] / anatomy.volumes_ml[name] - 1) > 0.1

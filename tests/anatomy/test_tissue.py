@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from bids_app.anatomy.bias import estimate_bias
-from bids_app.anatomy.tissue import USUAL_SHARPNESS, Contrast, classify_tissue, fluid_intensity, measure_contrast
+from bids_app.anatomy.tissue import (
+    USUAL_SHARPNESS,
+    Contrast,
+    classify_tissue,
+    fluid_intensity,
+    measure_contrast,
+    sample_scan,
+)
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
@@ -13,7 +20,9 @@ from bids_app.templates.builtin import load_template
 def test_layers_of_known_thickness_are_measured(noise):
     profile = np.tile(np.repeat([20.0, 45, 70, 85, 100, 85, 70, 45], [3, 1, 6, 1, 10, 1, 6, 1]), 2)
     data = profile[:, None, None] + np.random.default_rng(0).normal(0, noise, (len(profile), 40, 40))
-    contrast = Contrast(fluid=20, grey=70, border=85, white=100, white_sd=noise, sharpness=USUAL_SHARPNESS)
+    contrast = Contrast(
+        fluid=20, grey=70, border=85, white=100, white_sd=noise, sharpness_by_axis=(USUAL_SHARPNESS,) * 3
+    )
     found = classify_tissue(Volume(data.astype(np.float32), np.eye(4)), np.ones(data.shape, bool), contrast)
     shares = [found.gm.data.mean(), found.wm.data.mean()]
     np.testing.assert_allclose(shares, np.array([14, 11]) / 29, atol=0.02)
@@ -24,7 +33,7 @@ def test_the_tissues_are_read_even_where_the_histogram_has_one_mode(fluid, grey)
     template = load_template()
     kinds = [template.gm.data > 0.5, template.wm.data > 0.5]
     data = np.select(kinds, [grey, 100], fluid) + np.random.default_rng(0).normal(0, 4, template.gm.grid.shape)
-    found = measure_contrast(template.gm.with_data(data.astype(np.float32)), Transform(), template)
+    found = measure_contrast(sample_scan(template.gm.with_data(data.astype(np.float32)), Transform(), template))
     expected = [fluid, grey, (grey + 100) / 2, 100, 4]
     np.testing.assert_allclose([found.fluid, found.grey, found.border, found.white, found.white_sd], expected, atol=1.2)
 
