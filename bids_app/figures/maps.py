@@ -15,7 +15,7 @@ from bids_app.templates.builtin import BRAIN_CORNERS, TISSUE_MEANS, load_templat
 
 PLANES = (CORONAL, AXIAL, SAGITTAL, CORONAL, AXIAL)
 APART_MM = 15.0  # between two slices of one plane
-ROW_INCHES, SLICES_SHARE = 1.7, 0.89  # the rest of the width is for the colour bar
+ROW_INCHES, TOP_INCHES, SLICES_SHARE = 1.55, 0.16, 0.89  # the rest of the width is for the colour bar
 GREY_LEVELS = 32  # enough for a backdrop, and they halve the file
 
 
@@ -58,9 +58,10 @@ def map_figure(layers: Sequence[Layer], cuts: Sequence[Cut]) -> Figure:
     shade = np.clip(montage.sample(template.t1w) / (1.1 * TISSUE_MEANS.max()), 0, 1)
     inside = montage.sample(template.signed_distance) < 0
     backdrop = np.where(inside, np.rint(shade * GREY_LEVELS) * 255 / GREY_LEVELS, 255).astype(np.uint8)
-    figure, height = Figure((charts.PRINT_INCHES, ROW_INCHES * len(layers))), 1 / len(layers)
+    inches = ROW_INCHES * len(layers) + TOP_INCHES
+    figure, height = Figure((charts.PRINT_INCHES, inches)), ROW_INCHES / inches
     for row, layer in enumerate(layers):
-        pixels, bottom = np.repeat(backdrop[..., None], 3, axis=2), 1 - (row + 1) * height
+        pixels, bottom = np.repeat(backdrop[..., None], 3, axis=2), (len(layers) - row - 1) * height
         values, known = layer.values.data, np.isfinite(layer.values.data)
         shares = montage.sample(layer.values.with_data(known.astype(np.float32)))
         shown = shares > 0.5
