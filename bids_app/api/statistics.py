@@ -65,9 +65,9 @@ def analyse_table(
     conversion : str or list of str, optional
         Converters against non-converters, as ``"MCI:AD:36"``.
     permutations : int, default 5000
-        The number of wild bootstrap samples for family-wise p values.
+        The number of permutations, and of wild bootstrap samples, for family-wise p values.
     seed : int, default 0
-        The seed of those samples.
+        The seed of both.
     nprocs : int, default 1
         The number of threads. The results do not depend on it.
 

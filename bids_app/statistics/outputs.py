@@ -30,7 +30,7 @@ EFFECTS = {
     "t": "The estimate over its HC3 standard error, which allows unequal variances.",
     "p": "Two-sided, from Student's distribution, uncorrected.",
     "p_fdr": "Benjamini and Hochberg's adjustment, within the source, outcome and term.",
-    "p_fwe": "Family-wise p within the same, from a wild bootstrap of the largest |t|. Never below p.",
+    "p_fwe": "Family-wise p within the same, by the largest |t|: the larger of wild bootstrap and permutation.",
     "effect_low": "Lower end of the effect size's 95% interval.",
     "effect_high": "Upper end of the effect size's 95% interval.",
     "df": "Residual degrees of freedom.",

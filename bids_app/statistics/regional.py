@@ -10,12 +10,20 @@ from bids_app.quantities import Measure
 from bids_app.statistics.design import Adjustment
 from bids_app.statistics.model import Estimates, LinearModel, Obstacle
 from bids_app.statistics.options import StatisticsOptions
-from bids_app.statistics.resampling import WildNull, false_discovery_p, family_wise_p, null_maxima, random_signs
+from bids_app.statistics.resampling import (
+    PermutedNull,
+    WildNull,
+    false_discovery_p,
+    family_wise_p,
+    null_maxima,
+    random_signs,
+)
 from bids_app.statistics.terms import Term
 
 LEVEL, RATE = "level", "rate"
 # One visit's error (about 1%) over the SD of true rates (about 1% a year). Another value costs power, but no validity.
 NOISE_YEARS = 1.0
+MOST_PERMUTED_MODELS = 8  # measures that different people lack have a model each, and signs alone are quick for many
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,31 +94,25 @@ class _Block:
     columns: np.ndarray
     model: LinearModel
     estimates: Estimates
-    null: WildNull
+    values: np.ndarray
     adjusted_for: tuple[str, ...]
 
 
 def regional_test(outcome: Outcome, source: str, term: Term, options: StatisticsOptions) -> RegionalTest:
     """Fit each measure to those who have it, and correct for all of them together."""
     skipped: dict[str, str] = {}
-    cohort, blocks = outcome.cohort, list(_blocks(outcome, source, term, skipped))
+    blocks = list(_blocks(outcome, source, term, skipped))
     if not blocks:
         return RegionalTest(outcome, source, term, [], skipped, np.empty(0, int), np.nan)
 
-    def largest(random: np.random.Generator, draws: int) -> np.ndarray:
-        # One sign a person, whichever scan of theirs a model has.
-        own = random_signs(random, draws, cohort.individuals.max() + 1).take(cohort.individuals, axis=1)
-        return np.max([np.abs(block.null.t(own)).max(axis=1) for block in blocks], axis=0)
-
-    maxima = null_maxima(largest, options.permutations, options.seed, options.limits.nprocs)
     described = [_describe(block, term) for block in blocks]
     numbers = {name: np.concatenate([own[name] for own in described]) for name in described[0]}
     numbers["p_fdr"] = false_discovery_p(numbers["p"])
-    numbers["p_fwe"] = np.maximum(family_wise_p(np.abs(numbers["t"]), maxima), numbers["p"])
+    numbers["p_fwe"] = np.maximum(_family_wise(np.abs(numbers["t"]), blocks, outcome.cohort, options), numbers["p"])
     places = [(column, block) for block in blocks for column in block.columns.tolist()]
     effects = {
         column: Effect(
-            cohort.sources[source].measures[column],
+            outcome.cohort.sources[source].measures[column],
             adjusted_for=block.adjusted_for,
             **{name: values[place].item() for name, values in numbers.items()},
         )
@@ -120,6 +122,29 @@ def regional_test(outcome: Outcome, source: str, term: Term, options: Statistics
     return RegionalTest(
         outcome, source, term, [effects[key] for key in sorted(effects)], skipped, main.rows, main.effective_people
     )
+
+
+def _family_wise(t: np.ndarray, blocks: list[_Block], cohort: Cohort, options: StatisticsOptions) -> np.ndarray:
+    """Return the larger of two family-wise p values, since each null lacks something that the other keeps.
+
+    Random signs keep each measure's own variances but lose its skew; permutations keep the skew but share one pattern
+    of variances. A person has one sign and one place in a draw, whichever scan of theirs a model has.
+    """
+    people = cohort.individuals
+    signed = [WildNull.of(block.model, block.values) for block in blocks]
+    widest = sorted(blocks, key=lambda block: -len(block.columns))[:MOST_PERMUTED_MODELS]
+    permuted = [(people[block.model.rows], PermutedNull.of(block.model, block.values)) for block in widest]
+
+    def by_signs(random: np.random.Generator, draws: int) -> np.ndarray:
+        signs = random_signs(random, draws, people.max() + 1).take(people, axis=1)
+        return np.max([np.abs(null.t(signs)).max(axis=1) for null in signed], axis=0)
+
+    def by_orders(random: np.random.Generator, draws: int) -> np.ndarray:
+        places = random.random((draws, people.max() + 1))
+        return np.max([np.abs(null.t(places[:, own].argsort())).max(axis=1) for own, null in permuted], axis=0)
+
+    draws = options.permutations, options.seed, options.limits.nprocs
+    return np.maximum(*(family_wise_p(t, null_maxima(largest, *draws)) for largest in (by_signs, by_orders)))
 
 
 def _blocks(outcome: Outcome, source: str, term: Term, skipped: dict[str, str]) -> Iterator[_Block]:
@@ -139,9 +164,7 @@ def _blocks(outcome: Outcome, source: str, term: Term, skipped: dict[str, str]) 
             skipped |= dict.fromkeys(names[own[~varies]].tolist(), "the measure does not vary, given the model")
             if varies.any():
                 values = table.values[np.ix_(model.rows, own[varies])]
-                yield _Block(
-                    own[varies], model, model.fit(values), WildNull.of(model, values), (*adjustment.covariates,)
-                )
+                yield _Block(own[varies], model, model.fit(values), values, (*adjustment.covariates,))
 
 
 def _adjustments(outcome: Outcome, source: str, term: Term) -> Iterator[tuple[Adjustment, np.ndarray]]:

@@ -51,8 +51,8 @@ class WildNull:
 class PermutedNull:
     """Permutation of the residuals under the null hypothesis (Freedman and Lane, 1983), allowing unequal variances.
 
-    The `residuals` (people, voxels) are divided by the SD that the design predicts for their owner, and multiplied by
-    that of their receiver. Unlike random signs, this keeps their skew, which decides the largest of many voxels.
+    The `residuals` (people, measures) are divided by the SD that the design predicts for their owner, and multiplied by
+    that of their receiver. Unlike random signs, this keeps their skew, which decides the largest of many tests.
     """
 
     projections: np.ndarray
@@ -61,7 +61,7 @@ class PermutedNull:
 
     @classmethod
     def of(cls, model: LinearModel, values: np.ndarray) -> "PermutedNull":
-        """Prepare the columns of `values` (people, voxels), none of which the covariates may determine."""
+        """Prepare the columns of `values` (people, measures), none of which the covariates may determine."""
         residuals = _null_residuals(model, values, np.full(len(values), 1 / len(values)))
         observed = np.einsum("pv,pv->p", residuals, residuals, dtype=float) / residuals.shape[1]
         variances = np.maximum(model.basis @ (model.basis.T @ observed), LEAST_PERSON_VARIANCE)
@@ -72,7 +72,7 @@ class PermutedNull:
         return cls(_projections(model) * sds, weights.astype(np.float32), residuals)
 
     def t(self, receivers: np.ndarray) -> np.ndarray:
-        """Return the robust t (draws, voxels) when each person's residuals go to their `receivers` (draws, people)."""
+        """Return the robust t (draws, measures) when people's residuals go to their `receivers` (draws, people)."""
         weights = self.variance_weights[receivers]
         return _refit(self.projections[:, receivers], self.residuals, lambda block: weights @ block**2)
 

@@ -1,12 +1,20 @@
 """Tests by region, through the API, against statsmodels' fit of the same table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
 from bids_app.api.statistics import analyse_table
+from bids_app.cohort.cohort import OWN
 from bids_app.errors import DataError, UsageError
+from bids_app.running.resources import Limits
+from bids_app.statistics.options import StatisticsOptions
+from bids_app.statistics.regional import LEVEL, Outcome, regional_test
+from bids_app.statistics.terms import Term
+from tests.classification.cohorts import make_cohort
 
 
 def study(people=90, ages=(60, 85), seed=0):
@@ -104,6 +112,18 @@ def test_what_cannot_be_estimated_is_noted_by_default_and_refused_if_asked_for()
     ):
         with pytest.raises(UsageError, match=cause):
             analyse_table(study().assign(MMSE=column), test="MMSE")
+
+
+def test_skewed_measures_in_a_small_varied_group_are_seldom_found():
+    ill, found = np.arange(131) < 31, []
+    cohort = make_cohort({"CN": 131}, flow=False)
+    table, term = cohort.sources[OWN], Term("A:B", 1.0 * ill, np.ones(131, bool), sides=("A", "B"))
+    for seed in range(200):
+        values = (np.random.default_rng([seed, 1]).gamma(4, size=table.values.shape) - 4) * (1 + 0.5 * ill[:, None])
+        drawn = Outcome(LEVEL, replace(cohort, sources={OWN: replace(table, values=values)}))
+        options = StatisticsOptions(permutations=39, seed=seed, smoothing_mm=0, limits=Limits(1, 0))
+        found.append(min(effect.p_fwe for effect in regional_test(drawn, OWN, term, options).effects) <= 0.05)
+    assert 0.02 <= np.mean(found) <= 0.08
 
 
 def test_a_very_small_group_is_remarked_on():

@@ -80,7 +80,9 @@ def _regional(tests: Sequence[RegionalTest], options: StatisticsOptions) -> Iter
         "adjusted for the false discovery rate (Benjamini and Hochberg, 1995)"
     ) + (
         f", and for the family-wise error rate by the largest absolute t in each of {options.permutations:,} wild "
-        f"bootstrap samples (Davidson and Flachaire, 2008; seed {options.seed})."
+        f"bootstrap samples (Davidson and Flachaire, 2008) and as many permutations (seed {options.seed}), of whose "
+        "two p values the larger is reported. Permutations exchanged the residuals of the covariates (Freedman and "
+        "Lane, 1983), rescaled to the variance that the design predicted for each participant."
         if options.permutations
         else "."
     )
@@ -107,6 +109,5 @@ def _voxelwise(tests: Sequence[VoxelTest], options: StatisticsOptions) -> Iterat
         yield (
             "The t maps underwent threshold-free cluster enhancement (Smith and Nichols, 2009; E = 0.5, H = 2) on a "
             f"{tests[0].lattice_mm:g} mm grid, and family-wise p values came from the largest enhanced value of either "
-            f"sign in each of {options.permutations:,} permutations of the residuals (Freedman and Lane, 1983), which "
-            "were rescaled to the variance that the design predicted for each participant."
+            f"sign in each of {options.permutations:,} permutations."
         )
