@@ -1,10 +1,12 @@
-"""The group level: one cohort, from its measures to norms, classifiers, statistics and a report."""
+"""The group level: one cohort, from its measures to norms, rates, classifiers, statistics and a report."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from bids_app.change.outputs import RATES_TABLE
+from bids_app.change.run.group import run_rates
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.outputs.tables import MAPS
 from bids_app.classification.outputs.tables import TABLES as CLASSIFIER_TABLES
@@ -42,6 +44,7 @@ TABLES = (
     *COHORT_TABLES,
     *NORM_TABLES,
     *CLASSIFIER_TABLES,
+    RATES_TABLE,
     STATISTICS_TABLE,
     QUALITY_TABLE,
     DEMOGRAPHICS_TABLE,
@@ -118,13 +121,16 @@ def _run_steps(
         model, adapt = settings.norm_model, settings.adapt_site
         found.norms = run_norms(cohort, reference, folder, model, adapt, built_in=settings.built_in_norms)
         found.cohort = with_findings(cohort, found.norms)
+    with _collecting(faults):
+        found.rates = run_rates(cohort, settings.output_dir, folder, settings.freesurfer_dir)
+        found.cohort = found.cohort.adding(found.rates.notes if found.rates else ())
     report_findings(found.cohort, folder)
     with _collecting(faults):
         found.classification = classify(found.cohort, settings, folder) or Classification()
     with _collecting(faults):
         options = settings.subset(StatisticsOptions)
         terms = check_statistics(cohort, options)
-        found.statistics = run_statistics(cohort, None, terms, options, settings.output_dir, folder)
+        found.statistics = run_statistics(cohort, found.rates, terms, options, settings.output_dir, folder)
         for note in found.statistics.notes:
             log.warning("%s", note)
         found.cohort = found.cohort.adding(found.statistics.notes)

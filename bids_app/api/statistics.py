@@ -7,6 +7,7 @@ import pandas as pd
 
 from bids_app.api import checks
 from bids_app.api.tables import TableLike, as_frame, cohort_options, table_cohort
+from bids_app.change.rates import cohort_rates
 from bids_app.cohort.cohort import Exclusion
 from bids_app.errors import DataError
 from bids_app.running.resources import Limits, available_memory_mb
@@ -102,7 +103,7 @@ def analyse_table(
         raise DataError(
             "There is nothing to test. Add a column of diagnoses with two groups, or name a column with test."
         )
-    found = run_statistics(cohort, None, terms, options)
+    found = run_statistics(cohort, cohort_rates(cohort), terms, options)
     if not found.regional:
         raise DataError(f"Nothing could be tested. {' '.join(found.notes)}")
     frame = pd.DataFrame(effect_columns(found.regional))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from bids_app.change.section.group import trajectory_charts
 from bids_app.classification.section.group import contrast_sections
 from bids_app.cohort.section.outliers import OUTLYING
 from bids_app.cohort.section.quality import quality_tables, used_records
@@ -32,7 +33,9 @@ def write_group_report(
     terms = list(term_sections(found.statistics))
     sources = [NormSection.of(source, cohort, scored) for source, scored in found.norms.items()]
     contrasts = contrast_sections(classification, cohort.groups)
-    files = _file_names(chart for sections in (terms, sources, contrasts) for one in sections for chart in one.charts)
+    trajectories = trajectory_charts(cohort, found.rates)
+    drawn = [chart for sections in (terms, sources, contrasts) for one in sections for chart in one.charts]
+    files = _file_names([*drawn, *trajectories])
     linked = {path.stem for path in output_dir.glob("sub-*.html")}
     if quality:
         write_text(folder / QUALITY_PAGE, quality_page(quality, cohort, linked, cache, limits))
@@ -45,6 +48,7 @@ def write_group_report(
         outlying=OUTLYING,
         linked=linked,
         terms=terms,
+        trajectories=trajectories,
         statistics_words=statistics_words,
         sources=sources,
         contrasts=contrasts,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from bids_app.change.rates import Rates
 from bids_app.classification.results import Classification
 from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.section.demographics import Demographics
@@ -23,6 +24,7 @@ class GroupResults:
     norms: Mapping[str, SourceNorms] = field(default_factory=dict)
     classification: Classification = field(default_factory=Classification)
     statistics: Statistics = field(default_factory=Statistics)
+    rates: Rates | None = None
     problems: Sequence[str] = ()
 
     @cached_property

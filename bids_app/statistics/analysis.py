@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bids_app.change.rates import Rates
 from bids_app.classification.contrasts import Contrast
 from bids_app.cohort.cohort import Cohort
 from bids_app.errors import UsageError
@@ -34,14 +35,14 @@ def choose_terms(cohort: Cohort, contrasts: Sequence[Contrast], options: Statist
 
 
 def regional_statistics(
-    cohort: Cohort, rates: Outcome | None, terms: Sequence[Term], options: StatisticsOptions
+    cohort: Cohort, rates: Rates | None, terms: Sequence[Term], options: StatisticsOptions
 ) -> Statistics:
     """Test each term in the levels of each source's measures, and in their `rates`."""
     tests = _tests(Outcome(LEVEL, cohort), terms, options)
     if rates and len(rates.cohort):
         places = {scan.key: row for row, scan in reversed(list(enumerate(cohort.scans)))}
         first_visits = np.array([places[scan.key] for scan in rates.cohort.scans])
-        tests += _tests(rates, [term.take(first_visits) for term in terms], options)
+        tests += _tests(Outcome.of_rates(rates), [term.take(first_visits) for term in terms], options)
     notes = tuple(note for test in tests for note in _remarks(test))
     return Statistics(tuple(test for test in tests if test.effects), notes=notes)
 

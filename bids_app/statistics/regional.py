@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bids_app.change.rates import Rates
 from bids_app.cohort.cohort import Cohort
 from bids_app.quantities import Measure
 from bids_app.statistics.design import Adjustment
@@ -35,10 +36,11 @@ class Outcome:
     weights: np.ndarray | None = None
 
     @classmethod
-    def of_rates(cls, cohort: Cohort, years: np.ndarray, visits: np.ndarray) -> "Outcome":
+    def of_rates(cls, rates: Rates) -> "Outcome":
         """Weigh each rate by the inverse of its variance: that between people, and that of a slope through noise."""
+        years, visits = rates.years, rates.visits
         spread = years**2 * visits * (visits + 1) / (12 * (visits - 1))  # the sum of squares of evenly spaced times
-        return cls(RATE, cohort, 1 / (1 + NOISE_YEARS**2 / spread))
+        return cls(RATE, rates.cohort, spread / (spread + NOISE_YEARS**2))
 
 
 @dataclass(frozen=True)

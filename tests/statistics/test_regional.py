@@ -95,6 +95,22 @@ def test_a_person_counts_once():
     pd.testing.assert_frame_equal(levels.drop(columns="p_fwe"), analysed(table).drop(columns="p_fwe"))
 
 
+def test_rates_are_weighted_by_the_length_of_follow_up():
+    first, random = study().assign(session_id="ses-1"), np.random.default_rng(1)
+    years = random.uniform(0.5, 5, 70)
+    followed = first[:70].assign(rate=-1 - 3 * (first.diagnosis[:70] == "AD") + random.normal(size=70) / years)
+    later = followed.assign(session_id="ses-2", age=followed.age + years)
+    later["hippocampus"] *= 1 + followed.rate * years / 100
+    later["thalamus_volume"] *= random.normal(1, 0.01, 70)
+    found = analysed(pd.concat([first, later.drop(columns="rate")])).query("outcome == 'rate'").loc["AD:CN"]
+    followed["ill"] = 1.0 * (followed.diagnosis == "AD")
+    model = smf.wls("rate ~ ill + age + sex + site", followed, weights=years**2 / (years**2 + 2))
+    fit, row = model.fit(cov_type="HC3", use_t=True), found.loc["hippocampus"]
+    assert (row.n, row.units) == (70, "%/year")
+    assert (row.estimate, row.t) == pytest.approx((fit.params["ill"], fit.tvalues["ill"]), rel=1e-4)
+    assert found.index[found.p_fwe < 0.05].tolist() == ["hippocampus"]
+
+
 def test_what_cannot_be_estimated_is_noted_by_default_and_refused_if_asked_for():
     table = study()
     table.loc[:1, "diagnosis"] = "FTD"

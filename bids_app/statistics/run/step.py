@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from bids_app.change.rates import Rates
 from bids_app.classification.contrasts import Contrast, choose_contrasts
 from bids_app.cohort.cohort import OWN, Cohort
 from bids_app.errors import UsageError
 from bids_app.statistics.analysis import choose_terms, regional_statistics
 from bids_app.statistics.options import StatisticsOptions
 from bids_app.statistics.outputs import write_statistics
-from bids_app.statistics.regional import Outcome
 from bids_app.statistics.results import Statistics
 from bids_app.statistics.terms import Term
 
@@ -25,7 +25,7 @@ def check_statistics(cohort: Cohort, options: StatisticsOptions) -> list[Term]:
 
 def run_statistics(
     cohort: Cohort,
-    rates: Outcome | None,
+    rates: Rates | None,
     terms: Sequence[Term],
     options: StatisticsOptions,
     output_dir: Path | None = None,

@@ -64,8 +64,9 @@ def _regional(tests: Sequence[RegionalTest], options: StatisticsOptions) -> Iter
     yield from dict.fromkeys(_model(test) for test in tests if test.outcome.name == LEVEL)
     if rates := [test for test in tests if test.outcome.name == RATE]:
         yield (
-            "Yearly rates of change, one for each participant, were analysed by weighted least squares, with less "
-            "weight for shorter follow-up."
+            "Each participant's yearly rate of change was the slope of a straight line through their visits, in "
+            "percent of its value at the first. Rates were analysed by weighted least squares, with less weight for "
+            "shorter follow-up."
         )
         yield from dict.fromkeys(map(_model, rates))
     used = {name for test in tests for name in test.adjusted_for}
