@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import inf, isfinite, nan
 from pathlib import Path
 
@@ -18,6 +18,8 @@ DATE_COLUMNS = (
 )
 DAY_FIRST, MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y"), ("%m/%d/%Y", "%m-%d-%Y")
 DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_SERIAL_DATE = re.compile(r"[2-5][0-9]{4}(\.[0-9]+)?")  # days since then: 1954 to 2064
 UNCLEAR_DATE = inf
 DAYS_PER_MONTH = 365.25 / 12
 FIRST_VISITS = ("sc", "screen", "screening", "bl", "base", "baseline", "pre", "initial", "test")
@@ -100,7 +102,7 @@ def session_date(session: Path) -> str:
 
 
 def _months_of_date(text: str, formats: Sequence[str] = ()) -> float:
-    moment = None
+    moment = SPREADSHEET_EPOCH + timedelta(float(text)) if formats and _SERIAL_DATE.fullmatch(text) else None
     with suppress(ValueError):
         moment = datetime.fromisoformat(text).replace(tzinfo=None)
     for pattern in () if moment else formats:

@@ -124,7 +124,7 @@ def _find_columns(sheets: Sequence[PeopleTable], control: str | None) -> list[st
             raise _ambiguous(sheets, names)
         if names:
             return names
-    return []
+    return [column for sheet in by_session if (column := sheet.find(*COLUMNS, *BASELINE_COLUMNS))][:1]  # though empty
 
 
 def _find_at_level(

@@ -1,5 +1,6 @@
 """The further tables of people that a BIDS dataset may hold: `phenotype/`, and the dates in `scans.tsv`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +14,26 @@ from bids_app.dataset.timeline import session_date
 from bids_app.errors import DataError, MorphoflowError
 from bids_app.io.tables import Table
 
+log = logging.getLogger(__name__)
+
 
 def scanned_sessions(folders: Sequence[Path]) -> list[PeopleTable]:
     """Return a table, if anyone has several sessions, of those in the people's `folders` and their scans' dates."""
     sessions = [sorted(path for path in folder.glob("ses-*") if path.is_dir()) for folder in folders]
     paths = [path for own in sessions if len(own) > 1 for path in own]
-    cells = np.array([[session_date(path)] for path in paths], np.dtypes.StringDType())
+    cells = np.array([[_date(path)] for path in paths], np.dtypes.StringDType())
     table = Table("scans.tsv", ("acq_time",), cells, np.arange(len(paths)))
     return [PeopleTable(table, {}, [(path.parent.name, path.name) for path in paths], lists_everyone=False)] * bool(
         paths
     )
+
+
+def _date(session: Path) -> str:
+    try:
+        return session_date(session)
+    except MorphoflowError as error:  # the session is then timed by another clock, or carries a caution
+        log.warning("The date of a session is not known: %s", error)
+        return ""
 
 
 def read_phenotypes(

@@ -45,6 +45,7 @@ def test_age_advances_by_the_dates_of_scans(tmp_path, dates, options, ages):
         ),
         ("session,age,age_bl", ["1,bl,,70", "1,m12,,70", "2,m12,81.4,80"], [70, 71, 81.4]),
         ("Visit,MR Delay,age_bl", ["1,1,0,70", "1,2,1461,70"], [70, 74]),
+        ("Visit,date,age_bl", ["1,1,42000,70", "1,2,43461,70"], [70, 74]),
         ("Visit,EXAMDATE,age", ["1,bl,13/01/2010,70", "1,m12,12/07/2011,70"], [70, 71.5]),
     ],
 )
@@ -118,6 +119,10 @@ def test_levels_alone_make_no_diagnosis(tmp_path, column, levels):
     files["participants.tsv"] = files["participants.tsv"].replace(column, "arm")
     files["participants.json"] = {"arm": {"Levels": {"0": "healthy control", "1": "schizophrenia"}}}
     assert cohort_of(tmp_path, files).is_control.tolist() == [True, False]
+
+
+def test_an_empty_column_of_diagnoses_by_session_makes_nobody_healthy(tmp_path):
+    assert cohort_of(tmp_path, {"measures.tsv": "id,session,DX,volume\n1,a,,5\n"}).control is None
 
 
 def test_phenotypes_give_diagnoses_and_what_the_other_tables_lack(tmp_path):
