@@ -196,12 +196,6 @@ def write_described(path: Path, columns: Mapping[str, Any], sidecar: Mapping[str
     write_table(path, columns, digits=digits)
 
 
-def remove_tables(folder: Path, names: Iterable[str]) -> None:
-    """Remove the tables of these names, with their sidecars."""
-    for path in (folder / f"{name}.{extension}" for name in names for extension in ("tsv", "json")):
-        path.unlink(missing_ok=True)
-
-
 def _float_rows(columns: list[np.ndarray], digits: int) -> Iterator[str]:
     pattern = "\t".join([f"%.{digits}g"] * len(columns))
     for row in np.column_stack(columns):
