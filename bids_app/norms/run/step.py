@@ -55,7 +55,7 @@ def run_norms(
 def score_built_in(cohort: Cohort, *, adapt: bool = False) -> dict[str, SourceNorms]:
     """Score our own measures against the built-in norms. Those of other tools get no score."""
     require_built_in(cohort)
-    sexes = {**cohort.constants, **cohort.covariates}.get("sex", np.full(len(cohort), ""))
+    sexes = {**cohort.categories, **cohort.covariates}.get("sex", np.full(len(cohort), ""))
     own = replace(cohort, sources={OWN: cohort.sources[OWN]}, covariates={**cohort.covariates, "sex": sexes})
     found = score_cohort(own, Reference.built_in(), adapt=adapt)[OWN]
     reason = "" if adapt else f", as {_controls(cohort)} controls are too few to fit norms, which takes {MIN_CONTROLS}"
