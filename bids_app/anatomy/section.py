@@ -40,12 +40,15 @@ REGISTRATIONS = {
     "ants": "ANTs' symmetric normalisation (Avants et al., 2008)",
 }
 
-BIASES = {"polynomial": "a polynomial field", "n4": "N4 (Tustison et al., 2010)"}
+BIASES = {"polynomial": "a smooth fitted field", "n4": "N4 (Tustison et al., 2010)"}
+RULE_BASED_VERSION = "0.2.0"  # of the volumes, before networks took part; its results can still be described
 METHODS_HEADING = "Brain volumes"
 METRICS = {  # entries of the QC file, each with its heading and decimals
     "SNR": ("Signal to noise", 1),
     "CNR": ("Contrast to noise", 1),
     "BackgroundArtefact": ("Ghosting", 2),
+    "Ringing": ("Ringing, %", 1),
+    "Sharpness": ("Sharpness", 2),
     "BiasRange": ("Bias range", 2),
     "TemplateFit": ("Fit to the template", 2),
     "Coverage": ("Coverage", 2),
@@ -98,9 +101,14 @@ def methods(records: Sequence[Record]) -> Iterator[str]:
         "following Schmitter et al., 2015. Each was registered to the ICBM152 2009c symmetric template (Fonov et al., "
         f"2011) by {listed((REGISTRATIONS[m['registration']] for m in used), 'or')}, and corrected for intensity "
         f"bias with {listed((BIASES[m['bias']] for m in used), 'or')}. The intracranial cavity was divided into "
-        "grey matter, white matter and CSF, and structures were labelled from the CerebrA atlas (Manera et al., 2020) "
-        "and the scan's own intensities."
+        "grey matter, white matter and CSF, and parcelled with the CerebrA atlas (Manera et al., 2020) and the scan's "
+        "own intensities."
     )
+    if any(record.methods["volume"] != RULE_BASED_VERSION for record in records):
+        yield (
+            "The intracranial boundary and the deep structures were located by small neural networks, fitted to "
+            "model-labelled scans of the IXI dataset."
+        )
     if any(map(_thickness_images, records)):
         yield thickness.METHODS
     atlases = {name for record in records for name in _atlases(record)}

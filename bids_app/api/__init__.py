@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bids_app.api.change import ChangeResult, measure_change
 from bids_app.api.classifiers import TableClassifiers, classify_table
 from bids_app.api.norms import TableNorms, fit_table, score_table
 from bids_app.api.scans import AslResult, T1wResult, measure_asl, measure_t1w
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AslResult",
+    "ChangeResult",
     "LinearSVM",
     "NormativeModel",
     "T1wResult",
@@ -23,6 +25,7 @@ __all__ = [
     "classify_table",
     "fit_table",
     "measure_asl",
+    "measure_change",
     "measure_t1w",
     "score_table",
 ]

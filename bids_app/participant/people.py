@@ -1,8 +1,9 @@
-"""What follows a person's scans: their scores, and their report."""
+"""What follows a person's scans: their scores, their change between visits, and their report."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -27,20 +28,35 @@ def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers
 
 
 def _finish(settings: Settings, person: str) -> None:
-    from bids_app.participant.scoring import score_participant  # a run with nothing to do needs neither
-    from bids_app.report.participant import write_participant_report
+    from bids_app.participant.scoring import score_participant  # a run with nothing to do never loads it
 
     records, inputs = find_records(settings.output_dir, person), _inputs(settings, person)
     # Scores rest on an age and a model, either of which may have changed since.
     removed = [remove_scores(r.prefix) for r in records if r.session in (settings.session_label or [r.session])]
-    try:
+    with ExitStack() as steps:  # they run last to first, and a fault in one does not stop the next
+        steps.callback(_report, settings, person, stale=any(removed) or bool(settings.reference))
+        steps.callback(_follow, settings, person)
         score_participant(settings, person)
-    finally:
-        if not settings.no_report:
-            write_participant_report(settings.bids_dir, settings.output_dir, person, settings.participants)
-        elif any(removed) or settings.reference:
-            (settings.output_dir / f"sub-{person}.html").unlink(missing_ok=True)
     write_text(settings.output_dir / FINISHED / f"sub-{person}", inputs + _outputs(settings, person))
+
+
+def _follow(settings: Settings, person: str) -> None:
+    """Measure the change between the person's visits, or remove what is left of it if only one remains."""
+    several = len({record.session for record in find_records(settings.output_dir, person)}) > 1
+    if several or any(settings.output_dir.glob(f"sub-{person}/anat/*_change.json")):
+        from bids_app.change.run.person import ChangeOptions, update_change
+        from bids_app.participant.scoring import ageing_of
+
+        update_change(person, settings.subset(ChangeOptions), ageing_of(settings, person))
+
+
+def _report(settings: Settings, person: str, stale: bool) -> None:
+    if not settings.no_report:
+        from bids_app.report.participant import write_participant_report
+
+        write_participant_report(settings.bids_dir, settings.output_dir, person, settings.participants)
+    elif stale:
+        (settings.output_dir / f"sub-{person}.html").unlink(missing_ok=True)
 
 
 def _is_current(settings: Settings, person: str) -> bool:
@@ -58,16 +74,18 @@ def _inputs(settings: Settings, person: str) -> str:
         *(path for table in tables for path in (table, table.with_suffix(".json"))),
         *model,
         *(bids / name).rglob("*"),
+        *bids.glob("phenotype/*"),
         *(settings.output_dir / name).rglob("sub-*_qc.json"),
         settings.output_dir / GROUP / "zscores.tsv",
     ]
     options = (settings.session_label, settings.built_in_norms, settings.no_report, settings.prevalence)
-    return _digest(files, __version__, *options)
+    return _digest(files, __version__, *options, settings.no_change, settings.same_person)
 
 
 def _outputs(settings: Settings, person: str) -> str:
     folder = settings.output_dir / f"sub-{person}"
-    return _digest([folder.with_name(f"{folder.name}.html"), *folder.rglob("*.tsv"), *folder.rglob("*_zscores.json")])
+    written = (path for pattern in ("*_zscores.*", "*_predictions.*", "*_change.*") for path in folder.rglob(pattern))
+    return _digest([folder.with_name(f"{folder.name}.html"), *written])
 
 
 def _digest(files: Iterable[Path], *facts: object) -> str:

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bids_app.change.ageing import norm_slopes
+from bids_app.change.series import Ageing
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.run.step import predict_scans
 from bids_app.cohort.assemble import CohortOptions
@@ -22,6 +25,7 @@ from bids_app.errors import DataError, MorphoflowError
 from bids_app.io.files import sha256
 from bids_app.modalities import modality_of
 from bids_app.norms.cautions import UNSEEN_SITE, in_words
+from bids_app.norms.design import AGE
 from bids_app.norms.outputs import OWN_MODEL, read_scan_scores, write_scan_scores
 from bids_app.norms.run.members import BUILT_IN, adopt_group_scores, group_scores, name_model
 from bids_app.norms.run.reference import Reference, why_not_built_in
@@ -66,12 +70,29 @@ def score_participant(settings: Settings, participant: str) -> None:
     kept = _keep_group_scores(settings, records, reference)
     if not any(record.usable for record in records if record not in kept) and (not reference or not kept):
         return
-    own = replace(settings, participant_label=(participant,), measures=None, freesurfer_dir=None, exclude=None)
-    done = {record.prefix for record in kept}
+    own, done = _alone(settings, participant), {record.prefix for record in kept}
     if reference:
         _score_against(reference, own, done)
     elif settings.built_in_norms:
         _score_by_default(own, done)
+
+
+def ageing_of(settings: Settings, participant: str) -> Ageing | None:
+    """Return the yearly change that is expected of a person, by the norms that gave their scores, if they have any."""
+    sidecars = (read_scan_scores(record.prefix)[1] for record in find_records(settings.output_dir, participant))
+    if not (model := next((sidecar["Reference"]["Path"] for sidecar in sidecars if sidecar), None)):
+        return None
+    own = replace(_alone(settings, participant), session_label=())
+    with suppress(MorphoflowError):  # the model may have gone since
+        folder = (settings.output_dir / model).parent  # the path of --reference is absolute
+        reference = Reference.built_in() if model == BUILT_IN else Reference.read(folder)
+        if len(cohort := _read_person(reference, own)) and AGE in cohort.covariates:
+            return norm_slopes(reference.for_cohort(cohort, OWN), cohort)
+    return None
+
+
+def _alone(settings: Settings, participant: str) -> Settings:
+    return replace(settings, participant_label=(participant,), measures=None, freesurfer_dir=None, exclude=None)
 
 
 def _keep_group_scores(settings: Settings, records: Sequence[Record], reference: Reference | None) -> list[Record]:
@@ -126,7 +147,7 @@ def _score_by_default(settings: Settings, done: Collection[Path]) -> None:
     except MorphoflowError as error:
         log.warning("sub-%s is not scored with the built-in norms. %s", settings.participant_label[0], error)
         return
-    if len(cohort) and not why_not_built_in(cohort.sources[OWN].provenance, cohort.covariates["age"]):
+    if len(cohort) and not why_not_built_in(cohort.sources[OWN].provenance, cohort.covariates[AGE]):
         norms = score_built_in(cohort)[OWN]
         scored = np.flatnonzero(np.isfinite(norms.scores.z).any(axis=1)).tolist()
         _write(norms, scored, reference, settings.output_dir, done, suffixes=[VOLUME.suffix])

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bids_app.change.section.person import ChangeSection
+from bids_app.change.series import ChangeRow
 from bids_app.norms.cautions import FLAG_CENTILE
 from bids_app.report.scan_result import Readings
 
@@ -44,3 +46,9 @@ class Findings:
     @property
     def flags_by_chance(self) -> float:
         return self.scored * FLAG_CENTILE / 100
+
+
+def flagged_changes(change: ChangeSection) -> list[ChangeRow]:
+    """Return the main measures that changed beyond noise and ageing, from the first visit to the last."""
+    regions = (gauges for interval in change.intervals if interval.spans_all for gauges in interval.regions.values())
+    return [gauge.row for gauges in regions for gauge in gauges if gauge.row.flag in ("low", "high")]

@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from bids_app import __version__
 from bids_app.anatomy.section import backdrop
+from bids_app.change.section.person import change_section
 from bids_app.classification.section.answer import main_predictions
 from bids_app.cohort.people.register import Register, find_people_tables
 from bids_app.cohort.people.table import PeopleTable, gather
@@ -28,8 +29,7 @@ from bids_app.modalities import T1W
 from bids_app.norms.run.reference import why_not_built_in
 from bids_app.norms.section.person import AgeChart, age_charts, score_picture
 from bids_app.quantities import QUANTITIES
-from bids_app.report.change import follow
-from bids_app.report.findings import Findings
+from bids_app.report.findings import Findings, flagged_changes
 from bids_app.report.page import render
 from bids_app.report.scan_result import ScanResult, pairs, singles
 
@@ -61,6 +61,7 @@ def write_participant_report(bids_dir: Path, output_dir: Path, label: str, parti
         every = [readings for scan in scans for readings in scan.readings]
         series = [own for quantity in QUANTITIES.values() if (own := [r for r in every if r.quantity is quantity])]
         latest = [next(r for r in own if r.scan.record.session == own[-1].scan.record.session) for own in series]
+        change = change_section(output_dir, label, _picture_width(scans))
         page = render(
             "participant.html",
             title=f"sub-{label}",
@@ -72,7 +73,8 @@ def write_participant_report(bids_dir: Path, output_dir: Path, label: str, parti
             why_unscored=_why_unscored(latest[0].scan) if latest else "",
             main_predictions=main_predictions,
             has_group_page=(output_dir / "group.html").exists(),
-            changes=[follow(own, own[0].quantity.followed_regions) for own in series if len(own) > 1],
+            change=change,
+            changed=flagged_changes(change) if change else [],
             sections=_sections(scans, path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""),
             pairs=pairs,
             singles=singles,
@@ -104,10 +106,14 @@ def _why_unscored(scan: ScanResult) -> str:
     return why_not_built_in(provenance, np.array([scan.age])) or ""
 
 
+def _picture_width(scans: Sequence[ScanResult]) -> int:
+    """Return the width in pixels that the pictures may have. Each scan has one more than its own, of its scores."""
+    count = sum(scan.modality.section.picture_count(scan.record) + 1 for scan in scans if scan.has_images)
+    return round(FULL_WIDTH * min(FULL_WIDTH_PICTURES / max(count, 1), 1) ** NARROWING_POWER)
+
+
 def _sections(scans: Sequence[ScanResult], earlier_page: str) -> list[Section]:
-    drawn = [scan for scan in scans if scan.has_images]
-    count = sum(scan.modality.section.picture_count(scan.record) + 1 for scan in drawn)  # with one of scores
-    width = round(FULL_WIDTH * min(FULL_WIDTH_PICTURES / max(count, 1), 1) ** NARROWING_POWER)
+    drawn, width = [scan for scan in scans if scan.has_images], _picture_width(scans)
     t1ws = {scan.record.stem: scan.record.prefix for scan in drawn if scan.modality is T1W}
     head = lru_cache(maxsize=1)(lambda stem: backdrop(t1ws[stem]) if stem else Backdrop.of_template())
     sections = []

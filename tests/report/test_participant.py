@@ -153,7 +153,6 @@ def test_jobs_for_two_sessions_end_with_one_complete_report(tmp_path, monkeypatc
     first.join()
     page = open_report(tmp_path / "out/sub-1.html")
     assert page.locator(".verdicts a").all_inner_texts() == ["T1w ses-soon", "T1w ses-late"]
-    assert "\N{MINUS SIGN}5.0% a year" in page.inner_text(".changes") and "Rescan error" in page.inner_text(".changes")
 
 
 @pytest.fixture
