@@ -20,7 +20,7 @@ from bids_app.anatomy.intracranial import HIGHEST_MM, PROFILE_MM, ray_features, 
 from bids_app.anatomy.normalisation import TemplateFit
 from bids_app.anatomy.pipeline import prepare
 from bids_app.anatomy.rays import intracranial_rays
-from bids_app.anatomy.tissue import Contrast
+from bids_app.anatomy.tissue import TissueContrast
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.templates.builtin import load_template
@@ -46,7 +46,7 @@ class Example:
     template_to_scan: Transform
 
 
-def example(corrected: Volume, contrast: Contrast, fit: TemplateFit, labels: Volume, wanted_ml: float) -> Example:
+def example(corrected: Volume, contrast: TissueContrast, fit: TemplateFit, labels: Volume, wanted_ml: float) -> Example:
     cavity = RAYS.sample(labels.with_data(labels.data > 0), fit.template_to_scan, FINE_MM)
     cavity[:, FINE_MM < -7] = 1  # further in, a ray can leave the cavity again
     found = FINE_MM[0] + STEP_MM * (np.minimum.accumulate(cavity, axis=1).sum(axis=1) - 0.5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bids_app.anatomy.tissue import SD_PER_MAD, SURE_WHITE, Contrast, Samples
+from bids_app.anatomy.tissue import SD_PER_MAD, SURE_WHITE, Samples, TissueContrast
 from bids_app.imaging.arrays import eroded
 from bids_app.imaging.filters import smooth, smooth_within
 from bids_app.imaging.resample import resample
@@ -17,7 +17,7 @@ RIPPLE_SIGMA_MM, RIPPLE_LIMIT = 5.0, 2.5  # ripples are finer than the first; le
 FEWEST_PAIRS = 100
 
 
-def _ringing(samples: Samples, contrast: Contrast) -> float:
+def _ringing(samples: Samples, contrast: TissueContrast) -> float:
     """Return the SD of the pattern in the outer white matter, in percent of its intensity.
 
     Noise is not shared between neighbours, so it does not count.
@@ -35,7 +35,7 @@ def _ringing(samples: Samples, contrast: Contrast) -> float:
     return float(np.sqrt(max(0, *(np.mean((rest * np.roll(rest, 1, axis))[pairs[axis]]) for axis in range(3)))))
 
 
-def measure_artefacts(raw: Volume, samples: Samples, contrast: Contrast) -> dict[str, float]:
+def measure_artefacts(raw: Volume, samples: Samples, contrast: TissueContrast) -> dict[str, float]:
     """Return the metrics of damage. `raw` is the scan before bias correction, and `samples` are from after it."""
     values, inside = resample(raw, samples.image.grid, order=0).data, samples.depth > 1
     ceiling = CEILING_SHARE * np.percentile(values[values > 0], CEILING_PERCENTILE)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bids_app.anatomy.normalisation import TemplateFit
 from bids_app.anatomy.rays import Rays, intracranial_rays
-from bids_app.anatomy.tissue import Contrast
+from bids_app.anatomy.tissue import TissueContrast
 from bids_app.imaging.resample import blur_to, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume
@@ -45,7 +45,9 @@ def ray_features(rays: Rays, profiles: np.ndarray, fluid: float, grey: float) ->
     return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
-def ray_profiles(rays: Rays, head: Volume, contrast: Contrast, fit: TemplateFit, distances: np.ndarray) -> np.ndarray:
+def ray_profiles(
+    rays: Rays, head: Volume, contrast: TissueContrast, fit: TemplateFit, distances: np.ndarray
+) -> np.ndarray:
     """Sample the scan along the rays, as shares of white matter's intensity."""
     return rays.sample(blur_to(head, RESOLUTION_MM), fit.template_to_scan, distances) / np.float32(contrast.white)
 
@@ -65,7 +67,7 @@ def signed_distance_in_scan(grid: Grid, scan_to_template: Transform, template: T
 
 
 def intracranial_mask(
-    head: Volume, contrast: Contrast, signed_distance: Volume, fit: TemplateFit, template: Template
+    head: Volume, contrast: TissueContrast, signed_distance: Volume, fit: TemplateFit, template: Template
 ) -> np.ndarray:
     """Find the intracranial mask, on the grid of `signed_distance`. `head` is the whole scan after bias correction."""
     rays = intracranial_rays(template.signed_distance)

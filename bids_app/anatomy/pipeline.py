@@ -12,7 +12,7 @@ from bids_app.anatomy.lesions import without_lesions
 from bids_app.anatomy.normalisation import TemplateFit, fit_brain, fit_roughly, fit_ventricles, modulate
 from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_brain
 from bids_app.anatomy.result import Anatomy
-from bids_app.anatomy.tissue import Contrast, Samples, Tissues, classify_tissue, measure_contrast, sample_scan
+from bids_app.anatomy.tissue import Samples, TissueContrast, Tissues, classify_tissue, measure_contrast, sample_scan
 from bids_app.anatomy.volumes import sum_rows
 from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.jit import serial_blas
@@ -34,7 +34,7 @@ class Prepared:
     field: Volume
     corrected: Volume
     samples: Samples
-    contrast: Contrast
+    contrast: TissueContrast
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bids_app.anatomy.head import Head
-from bids_app.anatomy.tissue import Contrast, Tissues
+from bids_app.anatomy.tissue import TissueContrast, Tissues
 from bids_app.anatomy.volumes import sum_rows
 from bids_app.errors import DataError
 from bids_app.imaging.arrays import dilated, eroded
@@ -49,20 +49,19 @@ class Limit:
 
 
 FINE_METRICS = ("Ringing", "Sharpness")  # they mean nothing in voxels that are too coarse for volumes
-RESCALED = "The intensities may have been remapped, as by a gamma or histogram equalisation. Use the original scan."
 LIMITS = (
     Limit("Ringing", 2.3, 4.0, "The white matter shows ripples, which suggests motion."),
     Limit("BackgroundArtefact", 0.25, np.inf, "The background shows ghosts, which suggests motion."),
     Limit("Sharpness", 0.595, 0.575, "The scan is blurred: it may have been smoothed, or resampled from thick slices."),
     Limit("CNR", 2.0, 1.2, "Grey and white matter are hard to tell apart: the scan is noisy or has little contrast."),
-    Limit("Saturation", 0.1, 0.5, "The white matter is saturated: its intensities are clipped. Use the original scan."),
+    Limit("Saturation", 0.1, 0.4, "The white matter is saturated: its intensities are clipped. Use the original scan."),
     Limit(
         "Blanked", 0.02, 0.1, "Parts of the brain are blank: dark intensities may be clipped. Use the original scan."
     ),
-    Limit("Enhancement", 0.4, 3.0, "Vessels or dura are bright, which suggests a contrast agent. Use a scan without."),
+    Limit("Enhancement", 0.4, 1.5, "Vessels or dura are bright, which suggests a contrast agent. Use a scan without."),
     Limit("IntensitySteps", 16, 8, "The brain has very few different intensities. Use the original scan."),
-    Limit("GreyLevel", 0.35, 0.25, f"Grey matter is nearly as dark as CSF. {RESCALED}"),
-    Limit("GreyLevel", 0.82, 0.9, f"Grey matter is nearly as bright as white matter. {RESCALED}"),
+    Limit("GreyLevel", 0.35, 0.25, "Grey matter is nearly as dark as CSF: the intensities may have been remapped."),
+    Limit("GreyLevel", 0.74, 0.85, "Grey matter is nearly as bright as white matter, so their border is unsure."),
     Limit("BiasRange", 3.0, np.inf, "The brightness is very uneven, and may not be fully corrected."),
 )
 
@@ -137,7 +136,12 @@ def _artefact_share(head: Head, template: Template) -> float:
 
 
 def measure_quality(
-    head: Head, tissues: Tissues, contrast: Contrast, bias: Volume, template_to_scan: Transform, template: Template
+    head: Head,
+    tissues: Tissues,
+    contrast: TissueContrast,
+    bias: Volume,
+    template_to_scan: Transform,
+    template: Template,
 ) -> dict[str, float]:
     grid = template.t1w.grid.with_spacing(PROBE_MM)
     inside = resample(template.signed_distance, grid).data < -3

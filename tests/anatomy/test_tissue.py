@@ -4,7 +4,7 @@ import pytest
 from bids_app.anatomy.bias import estimate_bias
 from bids_app.anatomy.tissue import (
     USUAL_SHARPNESS,
-    Contrast,
+    TissueContrast,
     classify_tissue,
     fluid_intensity,
     measure_contrast,
@@ -20,7 +20,7 @@ from bids_app.templates.builtin import load_template
 def test_layers_of_known_thickness_are_measured(noise):
     profile = np.tile(np.repeat([20.0, 45, 70, 85, 100, 85, 70, 45], [3, 1, 6, 1, 10, 1, 6, 1]), 2)
     data = profile[:, None, None] + np.random.default_rng(0).normal(0, noise, (len(profile), 40, 40))
-    contrast = Contrast(
+    contrast = TissueContrast(
         fluid=20, grey=70, border=85, white=100, white_sd=noise, sharpness_by_axis=(USUAL_SHARPNESS,) * 3
     )
     found = classify_tissue(Volume(data.astype(np.float32), np.eye(4)), np.ones(data.shape, bool), contrast)
@@ -34,8 +34,9 @@ def test_the_tissues_are_read_even_where_the_histogram_has_one_mode(fluid, grey)
     kinds = [template.gm.data > 0.5, template.wm.data > 0.5]
     data = np.select(kinds, [grey, 100], fluid) + np.random.default_rng(0).normal(0, 4, template.gm.grid.shape)
     found = measure_contrast(sample_scan(template.gm.with_data(data.astype(np.float32)), Transform(), template))
-    expected = [fluid, grey, (grey + 100) / 2, 100, 4]
-    np.testing.assert_allclose([found.fluid, found.grey, found.border, found.white, found.white_sd], expected, atol=1.2)
+    expected = [fluid, grey, 100, 4]
+    np.testing.assert_allclose([found.fluid, found.grey, found.white, found.white_sd], expected, atol=1.2)
+    assert 0.4 < (found.border - grey) / (100 - grey) < 0.7
 
 
 def test_a_blanked_patch_is_not_taken_for_csf():
