@@ -166,7 +166,7 @@ def write_reports(found: GroupResults, settings: Settings, folder: Path | None =
     if not settings.no_report:
         from bids_app.report.group import write_group_report  # what draws is slow to import
 
-        write_group_report(settings.output_dir, folder, found, methods, settings.cache, settings.limits)
+        write_group_report(settings.output_dir, folder, found, methods, settings.limits)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ MOST_TESTS = 400
 
 
 def write_group_report(
-    output_dir: Path, folder: Path, found: GroupResults, group_methods: Paragraphs, cache: Path, limits: Limits
+    output_dir: Path, folder: Path, found: GroupResults, group_methods: Paragraphs, limits: Limits
 ) -> None:
     """Write the figures and the page of every scan into `folder`, and the group's page beside it."""
     cohort, classification, quality = found.cohort, found.classification, quality_tables(found.records)
@@ -38,7 +38,7 @@ def write_group_report(
     files = _file_names([*drawn, *trajectories])
     linked = {path.stem for path in output_dir.glob("sub-*.html")}
     if quality:
-        write_text(folder / QUALITY_PAGE, quality_page(quality, cohort, linked, cache, limits))
+        write_text(folder / QUALITY_PAGE, quality_page(quality, cohort, linked, output_dir / ".cache", limits))
     page = render(
         "group.html",
         title="Group report",

@@ -30,6 +30,7 @@ MASK_SIGMA_MM, MASK_GREY = 2.0, 0.3  # the template's grey matter, a little wide
 LEAST_MEAN = {"gm": 0.1, "cbf": -np.inf}  # CAT12's absolute threshold: emptier voxels are far from normal
 WORTH_A_NOTE = 0.8  # a share of the grey matter: flow that is tested in less is remarked on
 READER_MB = 400
+THREAD_MB = 500  # a batch of t maps on the finer lattice, with room to spare
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ def voxel_tests(
                 smoothing_mm=options.smoothing_mm,
                 draws=options.permutations,
                 seed=options.seed,
-                threads=options.limits.nprocs,
+                threads=min(options.limits.nprocs, max(options.limits.mem_mb // THREAD_MB, 1)),
             )
             if (share := np.isfinite(t.data).sum() / space.size) < WORTH_A_NOTE:
                 notes.append(
