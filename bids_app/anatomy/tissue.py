@@ -22,6 +22,10 @@ VENTRICLE_DEPTH_MM = 18.0  # the ventricles lie deeper than this, and bone never
 CORTEX_DEPTH_MM = 6.0  # deeper than this, no sample has bone for a neighbour
 CORTEX_SHARE = 0.3
 POOL_PERCENTILE, POOL_TOLERANCE = 0.1, 0.08
+# Where grey matter is pale, intensity flattens off towards white matter's, so their border lies above the midpoint.
+USUAL_STEP_RATIO = 0.75  # white minus grey matter, over grey matter minus CSF, in an MPRAGE
+BORDER_PER_FADING = 0.2  # gives young IXI heads the share of grey matter that those of six other sources have
+MOST_EXTRA_CONTRAST = 0.4
 MIXED_WIDTH = 0.8  # of the step between two tissues; noise puts pure voxels in the rest
 USUAL_SHARPNESS = 0.707  # the mean of the IXI heads
 BLUR_PER_SHARPNESS, MOST_BLUR = 4.5, 0.4  # variances in mm²; averaging 1 mm voxels in pairs adds 0.25
@@ -125,10 +129,11 @@ def measure_contrast(samples: Samples) -> TissueContrast:
             "CSF, grey and white matter cannot be told apart in it. Its intensities may have been clipped or "
             "thresholded. Use the scan as it came from the scanner."
         )
+    fading = max(USUAL_STEP_RATIO - (white - grey) / (grey - fluid), -MOST_EXTRA_CONTRAST)
     return TissueContrast(
         fluid=fluid,
         grey=grey,
-        border=(median + white) / 2,
+        border=(median + white) / 2 + BORDER_PER_FADING * fading * (white - grey),
         white=white,
         white_sd=SD_PER_MAD * float(np.median(np.abs(whites - white))),
         sharpness_by_axis=_sharpness(samples.image, (depth > CORTEX_DEPTH_MM) & (samples.gm > CORTEX_SHARE)),

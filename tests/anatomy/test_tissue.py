@@ -34,8 +34,9 @@ def test_the_tissues_are_read_even_where_the_histogram_has_one_mode(fluid, grey)
     kinds = [template.gm.data > 0.5, template.wm.data > 0.5]
     data = np.select(kinds, [grey, 100], fluid) + np.random.default_rng(0).normal(0, 4, template.gm.grid.shape)
     found = measure_contrast(sample_scan(template.gm.with_data(data.astype(np.float32)), Transform(), template))
-    expected = [fluid, grey, (grey + 100) / 2, 100, 4]
-    np.testing.assert_allclose([found.fluid, found.grey, found.border, found.white, found.white_sd], expected, atol=1.2)
+    expected = [fluid, grey, 100, 4]
+    np.testing.assert_allclose([found.fluid, found.grey, found.white, found.white_sd], expected, atol=1.2)
+    assert 0.4 < (found.border - grey) / (100 - grey) < 0.7
 
 
 def test_a_blanked_patch_is_not_taken_for_csf():
