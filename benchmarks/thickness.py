@@ -100,7 +100,15 @@ def squeezed(anatomy: Anatomy) -> tuple[Volume, float]:
     return as_gain(anatomy, ndimage.map_coordinates(anatomy.brain.data, voxels, order=3)), float(truth)
 
 
-def fainter(anatomy: Anatomy) -> Volume:
+def dimmer_white(anatomy: Anatomy) -> Volume:
+    """Return the gain that takes `FAINTNESS` off the contrast of white matter, and keeps mixtures in proportion."""
+    return as_gain(
+        anatomy, anatomy.brain.data - FAINTNESS * np.maximum(anatomy.brain.data - intensities(anatomy)[1], 0)
+    )
+
+
+def brighter_grey(anatomy: Anatomy) -> Volume:
+    """Return the gain that takes `FAINTNESS` off that contrast, by multiplying each voxel by its share of grey."""
     _, grey, white = intensities(anatomy)
     return anatomy.gm.with_data(anatomy.gm.data * FAINTNESS * (white / grey - 1))
 
@@ -165,7 +173,8 @@ def parcels(data: Path) -> None:
 
 def faint(data: Path) -> None:
     for name in SPOILT:
-        print(f"{name}, fainter: {percent_change(data / name, fainter(clean(data / name)[0]))['cortex']:+.1f}%")
+        for way in (brighter_grey, dimmer_white):
+            print(f"{name}, {way.__name__}: {percent_change(data / name, way(clean(data / name)[0]))['cortex']:+.1f}%")
 
 
 def speed(data: Path) -> None:

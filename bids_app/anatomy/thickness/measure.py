@@ -14,15 +14,18 @@ from bids_app.imaging.jit import serial_blas
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.volume import Grid, Volume
 from bids_app.templates.builtin import load_template
-from bids_app.templates.structures import LABEL_LIMIT, LABELS, both_sides
+from bids_app.templates.structures import LABEL_LIMIT, LABELS, REGIONS, both_sides
 
 COARSEST_VOXEL_MM = 1.5
 PARCELS = np.array([LABELS[name] for name in PARCEL_NAMES])
 TRIMMED_SHARE = 0.1  # of a parcel's area at either end, where rays have met vessels, dura or specks of white matter
 CORTEX_MM = (1.1, 5.5)  # thinner is the blurred wall of a cavity, and thicker is darkened white matter
-# Of the area that a parcel's size in the template leads one to expect. In 36 scans without lesions the least was 0.52,
-# and 0.31 in the entorhinal cortex, whose white matter is too thin and dim to be found everywhere.
-LEAST_INTACT = np.where(np.isin(PARCELS, both_sides("entorhinal")), 0.2, 0.4)
+# Of the area that a parcel's size in the template leads one to expect. Temporal white matter is too thin and dim to be
+# found everywhere: in 36 scans without lesions the least was 0.16 in the entorhinal cortex, 0.46 elsewhere in that
+# lobe, and 0.54 outside it.
+LEAST_INTACT = np.select(
+    [np.isin(PARCELS, both_sides("entorhinal")), np.isin(PARCELS, REGIONS["temporal_gm"])], [0.1, 0.3], 0.4
+)
 IMAGE_SIGMA_MM = 1.0
 
 
