@@ -17,7 +17,7 @@ POOLED = {
         for row in (f"{side}_{lobe}_gm" for lobe in LOBES for side in SIDES)
     },
 }
-LEAST_MEASURED_SHARE = 0.9  # of a region's area: with less, the mean of the rest no longer stands for it
+LEAST_MEASURED_SHARE = 0.95  # of a region's area: with less, the mean of the rest no longer stands for it
 
 
 def _mean_over(parcels: tuple[str, ...], thickness_mm: Mapping[str, float], area: Mapping[str, float]) -> float:
