@@ -7,7 +7,7 @@ import numpy as np
 
 from bids_app.anatomy.pipeline import FINEST_MM
 from bids_app.anatomy.result import Anatomy
-from bids_app.anatomy.thickness.cortex import IS_CORTEX, Cortex, trace_cortex
+from bids_app.anatomy.thickness.cortex import IS_CORTEX, THINNEST_MM, Cortex, trace_cortex
 from bids_app.anatomy.thickness.regions import PARCEL_NAMES, thickness_rows
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.jit import serial_blas
@@ -26,7 +26,7 @@ CORTEX_MM = (1.1, 5.5)  # thinner is the blurred wall of a cavity, and thicker i
 LEAST_INTACT = np.select(
     [np.isin(PARCELS, both_sides("entorhinal")), np.isin(PARCELS, REGIONS["temporal_gm"])], [0.1, 0.3], 0.4
 )
-IMAGE_SIGMA_MM = 1.0
+IMAGE_SIGMA_MM = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +89,22 @@ def parcel_means(cortex: Cortex) -> np.ndarray:
     return weighted / np.where(kept > 0, kept, np.nan)
 
 
+def _intact_mm2(cortex: Cortex) -> np.ndarray:
+    return cortex.area_mm2 * ((cortex.thickness_mm > CORTEX_MM[0]) & (cortex.thickness_mm < CORTEX_MM[1]))
+
+
 def _areas_mm2(cortex: Cortex) -> tuple[np.ndarray, np.ndarray]:
     """Return the area that each parcel should have in this brain, and that on which it has intact cortex."""
-    intact = (cortex.thickness_mm > CORTEX_MM[0]) & (cortex.thickness_mm < CORTEX_MM[1])
-    found = np.bincount(cortex.labels, cortex.area_mm2 * intact, LABEL_LIMIT)[PARCELS]
+    found = np.bincount(cortex.labels, _intact_mm2(cortex), LABEL_LIMIT)[PARCELS]
     sizes = np.bincount(load_template().labels.data[::2, ::2, ::2].ravel(), minlength=LABEL_LIMIT)[PARCELS]
     return sizes * np.median(found / sizes), found
 
 
 def _image(cortex: Cortex, traced: Grid, labels: Volume, missing: np.ndarray) -> Volume:
-    """Give each voxel of cortex the mean thickness of the rays whose middles lie around it."""
-    middles = cortex.white.at(cortex.thickness_mm / 2) / traced.spacing.astype(np.float32)
-    voxels = np.ravel_multi_index(tuple(np.rint(middles).astype(int).T), traced.shape, mode="clip")
+    """Give each voxel of cortex the mean thickness of the rays around it."""
+    # All at one depth: by their middles, the longest rays would have the outer voxels to themselves.
+    points = cortex.white.at(THINNEST_MM) / traced.spacing.astype(np.float32)
+    voxels = np.ravel_multi_index(tuple(np.rint(points).astype(int).T), traced.shape, mode="clip")
 
     def spread(weights: np.ndarray) -> np.ndarray:
         sums = np.zeros(traced.shape, np.float32)
@@ -110,5 +114,6 @@ def _image(cortex: Cortex, traced: Grid, labels: Volume, missing: np.ndarray) ->
 
     shown = IS_CORTEX.copy()
     shown[missing] = False
-    total, area = spread(cortex.area_mm2 * cortex.thickness_mm), spread(cortex.area_mm2)
+    intact = _intact_mm2(cortex)
+    total, area = spread(intact * cortex.thickness_mm), spread(intact)
     return labels.with_data(np.divide(total, area, out=np.zeros_like(total), where=shown[labels.data] & (area > 0)))
