@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from bids_app.anatomy.outputs.stored import StoredAnatomy
-from bids_app.classification.run.voxels import Images, stripped_brain
+from bids_app.classification.run.voxels import Images
 from bids_app.cohort.cohort import Observation
+from bids_app.cohort.inputs import stripped_brain
 from bids_app.derivatives.records import find_records
 from bids_app.imaging.volume import apply_matrix
 from bids_app.registration.study import pose

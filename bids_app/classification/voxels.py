@@ -5,17 +5,11 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from bids_app.classification.features import BRON, VBM, Channel, FeatureSet, with_flow
-from bids_app.imaging.filters import FWHM_PER_SIGMA, smooth
-from bids_app.imaging.volume import Volume
 
 MAJORITY = 0.5 + 1e-6
 MIN_MODULATED_GM = 0.1  # z-scoring a voxel that is nearly empty in training would blow up a test person's noise
 VBM_MIN_MODULATED_GM = 0.2  # Schmitter, section 4.1
 VBM_FWHM_MM = 8.0  # SPM's default; the paper gives none
-
-
-def smoothed(modulated_gm: Volume) -> Volume:
-    return smooth(modulated_gm, VBM_FWHM_MM / FWHM_PER_SIGMA)
 
 
 def voxel_features(source: str, maps: Mapping[str, Iterable[np.ndarray]], size: int) -> list[FeatureSet]:

@@ -6,6 +6,7 @@ from PIL.ImageColor import getrgb
 # Okabe and Ito's palette.
 ORANGE, SKY, GREEN, YELLOW = "#e69f00", "#56b4e9", "#009e73", "#f0e442"
 BLUE, VERMILION, PURPLE = "#0072b2", "#d55e00", "#cc79a7"
+WINE = "#882255"  # from Paul Tol's muted palette, for an eighth series that shows as a thin line
 GREY, BLACK = "#7a828c", "#000000"
 SERIES = (VERMILION, BLUE, GREEN, PURPLE, ORANGE, SKY, BLACK)
 MARKERS = "o^sDvPX"  # so that no series is told by its colour alone

@@ -32,7 +32,7 @@ def write_group_report(
     methods = all_methods(used_records(found.records, cohort), group_methods)
     terms = list(term_sections(found.statistics))
     sources = [NormSection.of(source, cohort, scored) for source, scored in found.norms.items()]
-    contrasts = contrast_sections(classification, cohort.groups)
+    contrasts = contrast_sections(classification, cohort)
     trajectories = trajectory_charts(cohort, found.rates)
     drawn = [chart for sections in (terms, sources, contrasts) for one in sections for chart in one.charts]
     files = _file_names([*drawn, *trajectories])

@@ -22,11 +22,12 @@ from bids_app.classification.probability import at_prevalence
 from bids_app.classification.regions import baseline_features
 from bids_app.classification.results import Classification, ClassifierKey, Predictions, Result
 from bids_app.classification.run.features import tabular_sets
-from bids_app.classification.run.voxels import Images, scratch_folder
+from bids_app.classification.run.voxels import Images
 from bids_app.classification.saved import MAX_SIZE_RATIO, SavedClassifiers
 from bids_app.classification.scores import Scores
 from bids_app.classification.store import SavedModel
 from bids_app.cohort.cohort import Cohort
+from bids_app.cohort.inputs import scratch_folder
 from bids_app.derivatives.model import check_provenance, read_provenance
 from bids_app.errors import UsageError
 from bids_app.running.tasks import Workers

@@ -31,9 +31,10 @@ from bids_app.classification.regions import baseline_features
 from bids_app.classification.results import Classification, Unclassified
 from bids_app.classification.run.features import tabular_sets
 from bids_app.classification.run.saving import region_weights, save_finals
-from bids_app.classification.run.voxels import Images, scratch_folder
+from bids_app.classification.run.voxels import Images
 from bids_app.classification.sites import comparable
 from bids_app.cohort.cohort import OWN, Cohort
+from bids_app.cohort.inputs import scratch_folder
 from bids_app.cohort.voxels import VoxelSpace
 from bids_app.errors import UsageError
 from bids_app.running.tasks import PARENT_MB, Workers

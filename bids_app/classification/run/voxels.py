@@ -1,46 +1,26 @@
 """From each person's images to the voxel-wise feature sets, in the template's space or the study's own."""
 
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from bids_app.anatomy.normalisation import modulate
-from bids_app.anatomy.outputs.stored import ANALYSIS_SPACE, StoredAnatomy
+from bids_app.anatomy.outputs.stored import StoredAnatomy
 from bids_app.classification.analysis import Run
 from bids_app.classification.features import FeatureSet
-from bids_app.classification.voxels import smoothed, voxel_features
+from bids_app.classification.voxels import VBM_FWHM_MM, voxel_features
 from bids_app.cohort.cohort import OWN, Observation
-from bids_app.cohort.store import VoxelStore
-from bids_app.cohort.voxels import GREY_PROBABILITY, VoxelSpace
-from bids_app.dataset.scan import derivative
+from bids_app.cohort.inputs import MapKind, store_maps, stripped_brain
+from bids_app.cohort.voxels import VoxelSpace
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
-from bids_app.io.files import exclusive, remove_folder
-from bids_app.io.images import read_volume
-from bids_app.perfusion.regions import warp_flow
 from bids_app.registration.study import StudyTemplate, brain_in_study, study_to_template, without_pose
 from bids_app.templates.builtin import analysis_grid
 
-
-@contextmanager
-def scratch_folder(output_dir: Path, name: str) -> Iterator[Path]:
-    """Provide a folder that workers on any node can read.
-
-    One run has it at a time, and clears what a killed run left.
-    """
-    folder = output_dir / ".cache" / f"voxels-{name}"
-    with exclusive(folder):
-        remove_folder(folder)
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            remove_folder(folder)
+MAPS = {"gm": MapKind("gm"), "cbf": MapKind("cbf"), "votes": MapKind("votes"), "smoothed": MapKind("gm", VBM_FWHM_MM)}
+SET_MAPS = {"voxel": (MAPS["gm"], MAPS["cbf"], MAPS["votes"]), "vbm": (MAPS["smoothed"],)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,37 +45,11 @@ class Images:
 
     def feature_sets(self, space: VoxelSpace) -> list[FeatureSet]:
         """Read everyone once, into stores on disk."""
-        maps = ["gm", *(["cbf", "votes"] if self.has_flow.any() else [])] if "voxel" in self.names else []
-        maps += ["smoothed"] if "vbm" in self.names else []
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        stores = {name: VoxelStore(folder / name, len(self.scans), space.size) for name in maps}
-        tasks = [
-            partial(_read_maps, self.output_dir, scan, space, maps if flow else set(maps) - {"cbf", "votes"})
-            for scan, flow in zip(self.scans, self.has_flow, strict=True)
-        ]
-        missing = np.full(space.size, np.nan, np.float32)
-        for person, values in enumerate(self.run(tasks, "Reading voxels")):
-            for name, store in stores.items():
-                store.write(person, values.get(name, missing))
-        return voxel_features(OWN, stores, space.size)
-
-
-def _read_maps(
-    output_dir: Path, scan: Observation, space: VoxelSpace, wanted: Collection[str]
-) -> dict[str, np.ndarray]:
-    if not scan.t1w:
-        return {}
-    anatomy, grid = StoredAnatomy(output_dir / scan.t1w), space.mask.grid
-    to_scan = space.study.to_scan(stripped_brain(anatomy), anatomy.template_to_scan) if space.study else None
-    maps = {"gm": modulate(anatomy.gm, to_scan, grid) if to_scan else anatomy.modulated_gm}
-    if "smoothed" in wanted:
-        maps["smoothed"] = smoothed(maps["gm"])
-    if "cbf" in wanted:
-        flow = read_volume(derivative(output_dir / scan.stems["asl"], f"{ANALYSIS_SPACE}_desc-pvcGM_cbf.nii.gz"))
-        maps["cbf"] = warp_flow(flow, grid, to_scan.followed_by(anatomy.scan_to_template, grid)) if to_scan else flow
-        stretch = (to_scan or anatomy.template_to_scan).jacobian(grid)
-        maps["votes"] = flow.with_data(maps["gm"].data > GREY_PROBABILITY * stretch)  # modulation undone
-    return {name: maps[name].data[space.mask.data] for name in wanted}
+        kinds = [kind for name in self.names for kind in SET_MAPS[name]]
+        without_flow = [kind for kind in kinds if kind.image == "gm"]
+        wanted = [kinds if flow else without_flow for flow in self.has_flow]
+        stores = store_maps(self.output_dir, self.scans, wanted, space, self.scratch, self.run)
+        return voxel_features(OWN, {name: stores[kind] for name, kind in MAPS.items() if kind in stores}, space.size)
 
 
 def _shape(prefix: Path) -> Transform:
@@ -105,8 +59,3 @@ def _shape(prefix: Path) -> Transform:
 def _brain(prefix: Path, to_template: Transform) -> np.ndarray:
     anatomy = StoredAnatomy(prefix)
     return brain_in_study(stripped_brain(anatomy), anatomy.template_to_scan, to_template, analysis_grid())
-
-
-def stripped_brain(anatomy: StoredAnatomy) -> Volume:
-    """Return the bias-corrected image, with zeros outside the intracranial mask."""
-    return anatomy.icv_mask.with_data(anatomy.brain.data * anatomy.icv_mask.data)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from bids_app.classification.results import Classification, ClassifierKey, Comparison, Result, WeightMap
+from bids_app.classification.section.brain_maps import weight_chart
 from bids_app.classification.section.charts import auc_bars, roc_and_probabilities
+from bids_app.cohort.cohort import Cohort
 from bids_app.figures.finished import Chart
 from bids_app.figures.words import SIGNIFICANT
 
@@ -56,39 +56,31 @@ class ContrastSection:
         return [chart for one in self.validations for chart in one.charts] + [chart for chart, _ in self.maps]
 
 
-def contrast_sections(found: Classification, groups: np.ndarray) -> list[ContrastSection]:
-    """Draw and order what the report shows of each contrast. `groups` holds the diagnosis of each row of the cohort."""
+def contrast_sections(found: Classification, cohort: Cohort) -> list[ContrastSection]:
+    """Draw and order what the report shows of each contrast."""
     imaged = [weights for weights in found.maps if weights.images]
     drawn = sorted(imaged, key=lambda weights: weights.key.features != "voxel")[:MOST_BRAIN_MAPS]
     sections = []
     for contrast in dict.fromkeys(result.key.contrast for result in found.results):
         own = [result for result in found.results if result.key.contrast == contrast]
         validations = [
-            _validation(scheme, [result for result in own if result.key.cv == scheme], found.comparisons, groups)
+            _validation(scheme, [result for result in own if result.key.cv == scheme], found.comparisons, cohort)
             for scheme in dict.fromkeys(result.key.cv for result in own)
         ]
-        maps = [(_brain_map(weights), _leading(weights)) for weights in drawn if weights.key.contrast == contrast]
+        maps = [(weight_chart(weights), _leading(weights)) for weights in drawn if weights.key.contrast == contrast]
         undrawn = sum(weights.key.contrast == contrast for weights in imaged) - len(maps)
         sections.append(ContrastSection(contrast, validations, maps, undrawn))
     return sections
 
 
-def _validation(
-    scheme: str, results: list[Result], comparisons: Sequence[Comparison], groups: np.ndarray
-) -> Validation:
+def _validation(scheme: str, results: list[Result], comparisons: Sequence[Comparison], cohort: Cohort) -> Validation:
     keys = {result.key for result in results}
     return Validation(
         scheme,
         sorted(results, key=lambda result: -result.performance["auc"]),
         sorted((test for test in comparisons if test.first in keys), key=lambda test: test.p_exact),
-        [auc_bars(results), roc_and_probabilities(results, groups)],
+        [auc_bars(results), roc_and_probabilities(results, cohort)],
     )
-
-
-def _brain_map(weights: WeightMap) -> Chart:
-    from bids_app.classification.section.brain_maps import weight_chart  # nilearn is slow to import
-
-    return weight_chart(weights)
 
 
 def _leading(weights: WeightMap) -> list[tuple[str, float]]:

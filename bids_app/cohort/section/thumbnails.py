@@ -24,7 +24,7 @@ from bids_app.running.resources import Limits
 from bids_app.running.tasks import Workers
 from bids_app.templates.structures import both_sides, labels_of
 
-WIDTH, JPEG_QUALITY = 540, 60  # about 15 kB a scan
+WIDTH, JPEG_QUALITY = 540, 60  # about 20 kB a scan
 PLANES: Layout = [{AXIAL: (16,), CORONAL: (-20,), SAGITTAL: (-27,)}]
 LEGEND = {"Intracranial cavity": colours.ORANGE, "Ventricles": colours.SKY, "Hippocampus": colours.YELLOW}
 FEW_PEOPLE = 30  # are drawn sooner than workers start
