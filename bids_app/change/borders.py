@@ -8,7 +8,7 @@ from bids_app.change.nodes import STRIDE, spread
 from bids_app.imaging.interpolation import interpolate
 
 # Nodes cannot follow a border exactly, so a structure's growth is judged over a little less than its size.
-BLURRED_PER_FACE, LEAST_SHARP_SHARE = 0.2, 0.7  # voxels; a share of the size
+BLURRED_PER_FACE, LEAST_SHARP_SHARE = 0.18, 0.7  # voxels; a share of the size
 
 
 class Borders:

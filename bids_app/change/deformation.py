@@ -21,7 +21,7 @@ from bids_app.imaging.volume import Volume
 
 STIFFNESS = 2.0  # of the membrane, against the image's mean squared slope: a length in voxels, squared
 ROUNDS, SWEEPS = 6, 3  # in each step: how often the structures' growth is updated, and the nodes relaxed between
-BIAS_SIGMA_MM = 5.0
+BIAS_SIGMA_MM = 4.0
 USUAL_SHIFT = 0.2  # voxels: what an edge may still be off by, without being taken for an artefact
 CALM_SIGMA, HALVING_SIGMA = 1.5, 0.9  # voxels
 ARTEFACT_SIGMA_NODES = 1.0

@@ -10,12 +10,13 @@ from bids_app.imaging.interpolation import interpolate
 
 SD_PER_MAD = 1.4826
 CAUCHY_SDS = 3.0  # a residual of this many SDs has half the weight
-LEAST_NOISE = 0.002  # of white matter's intensity; two copies of one scan have none
+LEAST_NOISE = 0.015  # of white matter: that of the best scans. With less, true change would pass for an artefact.
 MOST_SAMPLES, MEDIAN_SAMPLES = 150_000, 20_000
 FLAT_SHARE, FLAT_POWER = 0.3, 3  # at this share of the mean unevenness, a voxel counts 2 ** -power for brightness
-CORTEX_FOR_BIAS, CORTEX_FOR_OFFSET = 0.05, 0.001  # the weights of voxels that are not steady
-OFFSET_DOUBT = 0.003  # where the voxels' brightness has this variance, half of an offset is believed
+CORTEX_FOR_BIAS, CORTEX_FOR_OFFSET = 0.05, 0.01  # the weights of voxels that are not steady
+OFFSET_DOUBT = 0.001  # where the voxels' brightness has this variance, half of an offset is believed
 PASSES = 3
+BROAD = 3.0  # times the width of the fine gain
 FADE = 1e-5  # where a window holds this share of the fullest one's weight, a local ratio is halved
 
 
@@ -69,18 +70,22 @@ def explained_difference(
     uneven = mean.steepness[some] + (bends**2).sum(axis=0)
     flatness = (1 + uneven / (FLAT_SHARE * uneven.mean())) ** -FLAT_POWER
     offset, blur, gain = 0.0, np.zeros(3), np.zeros(nodes, np.float32)
-    for _ in range(PASSES):
-        weights = robust_weights(left) if gain.any() else np.ones(len(left))
-        for_bias, for_offset = (weights * flatness * (steady + own) for own in (CORTEX_FOR_BIAS, CORTEX_FOR_OFFSET))
-        more, of_offset = (_gain(own, level, for_bias, places, nodes, bias_sigma_nodes) for own in (left, 1.0))
-        left -= level * interpolate(more, places)
-        # Only the part of an offset that no gain can mimic tells how large it is.
-        unlike_gain = 1 - level * interpolate(of_offset, places)
-        probe, doubt = for_offset * (1 - calm * interpolate(of_offset, places)), OFFSET_DOUBT * for_offset.sum()
-        shift = float((probe @ left - doubt * offset) / (max(probe @ unlike_gain, 0) + doubt))
-        left -= shift * unlike_gain
-        gain += more - shift * of_offset
-        offset += shift
+    for done in range(PASSES):
+        weights = robust_weights(left) if done else np.ones(len(left))
+        if done < PASSES - 1:  # a broad gain goes with the offset, since a fine one would mimic it in the ventricles
+            own = weights * flatness * (steady + CORTEX_FOR_OFFSET)
+            more, mimic = (_gain(part, level, own, places, nodes, BROAD * bias_sigma_nodes) for part in (left, 1.0))
+            left -= level * interpolate(more, places)
+            unlike_gain, probe = 1 - np.stack([level, calm]) * interpolate(mimic, places)
+            doubt = OFFSET_DOUBT * own.sum()
+            shift = float(((own * probe) @ left - doubt * offset) / (max((own * probe) @ unlike_gain, 0) + doubt))
+            left -= shift * unlike_gain
+            gain += more - shift * mimic
+            offset += shift
+        if done:
+            more = _gain(left, level, weights * flatness * (steady + CORTEX_FOR_BIAS), places, nodes, bias_sigma_nodes)
+            left -= level * interpolate(more, places)
+            gain += more
         probes = weights * calm_bends
         blurrier = np.linalg.lstsq(probes @ bends.T, probes @ left, rcond=1e-10)[0]
         left -= blurrier @ bends

@@ -9,7 +9,7 @@ import numpy as np
 from bids_app.imaging.volume import Volume
 
 METHOD_VERSION = "0.3.0"  # the release that last changed these numbers
-LEAST_LIKENESS = 0.7  # see docs/change.md
+LEAST_LIKENESS = 0.75  # two people have up to 0.6, and one person over 0.9: see docs/change.md
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,8 @@ def measure_pair(first: VisitScan, second: VisitScan, same_person: bool = False)
     matrices = _fit(scans, start, survey, inside, BRAIN_SAMPLES, BRAIN_SIGMA_MM)
 
     grid = _grid(scans, matrices, spacing, MARGIN_MM)
-    fine, labels = _image_pair(scans, matrices, grid)
+    stripped = first.skull_stripped or second.skull_stripped
+    fine, labels = _image_pair(scans, matrices, grid, stripped)
     middle = fine.halved()
     coarse = middle.halved()
     shifts = middle.refined(coarse.fit(coarse.at_rest(), COARSE_STEPS)[0])
@@ -62,7 +63,7 @@ def measure_pair(first: VisitScan, second: VisitScan, same_person: bool = False)
     borders = Borders(fine.labels_halfway(labels[0], labels[1], shifts), LABEL_LIMIT)
     shifts, mismatch_mm = fine.fit(shifts, FINE_STEPS, borders)
 
-    skull_ratio = np.nan if first.skull_stripped or second.skull_stripped else _skull_ratio(scans, matrices, survey)
+    skull_ratio = np.nan if stripped else _skull_ratio(scans, matrices, survey)
     scale = volume_ratio(matrices) / np.nan_to_num(skull_ratio, nan=1.0)
     earlier, later = _sizes(borders, shifts, scale)
     # The skull is the ruler: fluid takes whatever room the brain gives up. Without it, that fluid was not scanned.
@@ -119,7 +120,7 @@ def _skull_ratio(scans: Scans, matrices: Matrices, grid: Grid) -> float:
     return volume_ratio(_fit(scans, matrices, grid, usable, SKULL_SAMPLES, SKULL_SIGMA_MM))
 
 
-def _image_pair(scans: Scans, matrices: Matrices, grid: Grid) -> tuple[ImagePair, list[np.ndarray]]:
+def _image_pair(scans: Scans, matrices: Matrices, grid: Grid, stripped: bool) -> tuple[ImagePair, list[np.ndarray]]:
     """Resample both scans, once each, onto a grid of the halfway space; and their labels too."""
     labels, scanned = _labels_and_coverage(scans, matrices, grid)
     cavity, spacing = (labels[0] > 0) | (labels[1] > 0), float(grid.spacing[0])
@@ -130,7 +131,8 @@ def _image_pair(scans: Scans, matrices: Matrices, grid: Grid) -> tuple[ImagePair
     scanned = eroded(scanned, 2)
     depth = np.clip(2 * gaussian(scanned, RIM_SIGMA_MM / spacing) - 1, 0, 1)
     thin = np.isin(np.arange(LABEL_LIMIT), (0, OUTER_CSF, *labels_of("cortex", "cerebellar_grey")))
-    steady = ~dilated(thin[labels[0]] | thin[labels[1]])
+    # A stripped scan has been through other software, whose bias correction leaves fine marks in the cortex too.
+    steady = ~dilated(thin[labels[0]] | thin[labels[1]]) | stripped
     return ImagePair(first, second, (cavity & scanned) * depth**2, steady, spacing), labels
 
 

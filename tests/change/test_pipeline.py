@@ -1,17 +1,21 @@
 """Two scans of a simulated head, between which the change is known."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.known_change import rescanned, shrinking, true_percent, warped
+from bids_app.change.pair import METHOD_VERSION
 from bids_app.change.pipeline import measure_pair
 from bids_app.change.scans import AtlasLabels, VisitScan
 from bids_app.imaging.arrays import dilated
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, bounding_box
+from bids_app.templates.builtin import load_template
 from bids_app.templates.structures import LABELS, both_sides
 from tests.heads import affine
 
@@ -93,3 +97,24 @@ def test_a_head_of_the_same_size_with_other_folds_is_refused_unless_overruled(an
     refused = measure_pair(first, other)
     assert not refused.alike and not refused.measured and refused.percent_map is None
     assert measure_pair(first, other, same_person=True).measured
+
+
+def test_the_methods_numbers_are_those_of_its_version():
+    """The scans follow from the template by formula, so that nothing else moves the numbers."""
+    template, random = load_template(), np.random.default_rng(0)
+    grid = template.t1w.grid.with_spacing(2.4)
+    loss = resample(template.gm, grid)
+    scans = [
+        VisitScan(
+            rescanned(resample(template.t1w, grid, warp), 40, random),
+            resample(template.labels, grid, warp, order=0),
+            Transform(np.linalg.inv(warp.matrix)),
+            skull_stripped=False,
+        )
+        for warp in (Transform(), shrinking(loss.with_data(0.03 * loss.data), 2.0).after(POSE))
+    ]
+    pair = measure_pair(*scans)
+    now = {name: round(float(percent(pair, name)), 3) for name in ("brain", "cortical_gm", "hippocampus", "total_csf")}
+    pinned = json.loads((Path(__file__).parents[1] / "method_numbers" / "change.json").read_text())
+    remedy = f"Give a changed method a new version in change/pair.py, and pin it in change.json: {json.dumps(now)}"
+    assert now == pytest.approx(pinned.get(METHOD_VERSION), abs=0.02), remedy
