@@ -7,14 +7,18 @@ from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import find_records
 from bids_app.norms.outputs import read_scan_scores
 from bids_app.norms.run.members import adopt_group_scores, group_scores
+from bids_app.running.failures import Failures
 from bids_app.running.tasks import Workers
 
 
 def update_members(bids_dir: Path, output_dir: Path, participants: Path | None, workers: Workers) -> None:
     """Update everyone who has results in the output folder, since someone may have left the cohort."""
     people = sorted({record.participant for record in find_records(output_dir, "*")})
-    for _, future in workers.attempt(partial(_update, bids_dir, output_dir, participants), people, "Members"):
-        future.result()
+    failures = Failures()
+    for person, future in workers.attempt(partial(_update, bids_dir, output_dir, participants), people, "Members"):
+        if error := future.exception():
+            failures.add(f"sub-{person}", error)
+    failures.raise_if_any()
 
 
 def _update(bids_dir: Path, output_dir: Path, participants: Path | None, person: str) -> None:

@@ -46,6 +46,7 @@ def _environment() -> Environment:
     environment.filters |= {
         function.__name__: function
         for function in (
+            classifier_words.set_name,
             number,
             amount,
             signed,

@@ -1,6 +1,7 @@
 """`group.html`, in a browser."""
 
 from dataclasses import replace
+from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -37,7 +38,8 @@ def study(tmp_path_factory):
         process(folder, row.participant_id, volumes, fail=row.Index == 3, SNR=snr, Segmentations=["structures"])
         (folder / "out" / f"{row.participant_id}.html").write_text("<title>a person</title>")
     people.iloc[:, :5].to_csv(folder / "bids/participants.tsv", sep="\t", index=False)
-    run_group(replace(settings_for(folder, control="CN", features=("hippocampus",)), no_report=False, **QUICK))
+    with mock.patch("bids_app.group.update_members"):  # these people have no images to draw their pages from
+        run_group(replace(settings_for(folder, control="CN", features=("hippocampus",)), no_report=False, **QUICK))
     return folder / "out"
 
 

@@ -14,7 +14,7 @@ from pypdf import PdfReader
 from bids_app import __version__
 from bids_app.cohort.cohort import Observation
 from bids_app.figures.words import plain_name
-from bids_app.group import classify, load_cohort
+from bids_app.group import classify, load_cohort, run_group
 from bids_app.io.files import read_json, write_json
 from bids_app.norms.run.step import run_norms
 from bids_app.participant.scoring import score_participant
@@ -193,3 +193,18 @@ def test_a_page_without_scores_says_why(study, open_report):
     (study.bids_dir / "participants.tsv").write_text("participant_id\tage\nsub-002\t16\n")
     assert morphoflow(study.bids_dir, study.output_dir, "participant", "--participant-label", "002").returncode == 0
     assert "for ages 18 to 95" in open_report(study.output_dir / "sub-002.html").inner_text("#findings")
+
+
+def test_a_group_run_rewrites_a_members_page_with_its_own_scores(study, tmp_path, open_report):
+    """Five made-up controls have hippocampi half as large as those of sub-002, which the built-in norms flag."""
+    own = table(tmp_path, "anat/*_volumes.tsv").volume_ml
+    people = "participant_id\tage\tgroup\nsub-002\t70\tAD\n"
+    for index, noise in enumerate((1.0, 0.95, 1.04, 0.98, 1.03)):
+        values = {"icv": own.icv * noise**0.2, "left_hippocampus": own.left_hippocampus * noise / 2}
+        process(tmp_path, f"sub-c{index}", values)
+        people += f"sub-c{index}\t{66 + 2 * index}\tCN\n"
+    (study.bids_dir / "participants.tsv").write_text(people)
+    run_group(replace(study, no_report=True, permutations=0))
+    page = open_report(study.output_dir / "sub-002.html")
+    assert "5 simulated people of this study" in page.inner_text("#findings")
+    assert cells(page, "Hippocampus")[1] == ">99" and titles(page)[-7:-2] == ANATOMY
