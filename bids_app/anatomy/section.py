@@ -53,6 +53,16 @@ METRICS = {  # entries of the QC file, each with its heading and decimals
     "TemplateFit": ("Fit to the template", 2),
     "Coverage": ("Coverage", 2),
 }
+USUAL = {  # the range of about 19 in 20 of 146 real heads from seven sources
+    "SNR": (25, 60),
+    "CNR": (4.5, 10),
+    "BackgroundArtefact": (0, 0.03),
+    "Ringing": (0, 1.7),
+    "Sharpness": (0.66, 0.72),
+    "BiasRange": (1.1, 2.2),
+    "TemplateFit": (0.83, 0.87),
+    "Coverage": (1, 1),
+}
 
 
 def backdrop(prefix: Path) -> Backdrop:

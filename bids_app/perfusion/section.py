@@ -17,6 +17,7 @@ from bids_app.imaging.volume import Volume
 from bids_app.io.files import read_json
 from bids_app.io.images import read_volume
 from bids_app.io.tables import read_rows
+from bids_app.perfusion import quality
 
 AXIAL_ROW: Layout = [{AXIAL: (-22, -4, 12, 28, 44, 58)}]
 TOP_FLOW, TOP_RELATIVE_FLOW = 100.0, 2.0
@@ -35,6 +36,14 @@ METRICS = {  # entries of the QC file, each with its heading and decimals
     "OutlierPairs": ("Pairs left out", 0),
     "Alignment": ("Alignment", 2),
     "Coverage": ("Coverage", 2),
+}
+USUAL = {  # what draws no warning
+    "GreyMatterCBF": quality.USUAL_FLOW,
+    "GreyWhiteRatio": (quality.LEAST_GREY_WHITE_RATIO, None),
+    "SpatialCoV": (None, quality.MOST_SPATIAL_COV),
+    "MeanFramewiseDisplacement": (None, quality.MOST_FRAMEWISE_MM),
+    "Alignment": (quality.DOUBTFUL_ALIGNMENT, None),
+    "Coverage": (quality.LEAST_COVERAGE, None),
 }
 
 
