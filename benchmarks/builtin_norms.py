@@ -71,7 +71,7 @@ def other_scanner(norms, cohort):
 def altered(norms, cohort):
     z, _ = scored(norms, cohort)
     z.index = pd.MultiIndex.from_tuples([(scan.session[4:], scan.participant) for scan in cohort.scans])
-    shifts = z.sub(z.loc["same"], level=1).drop("same").groupby(level=0).mean()
+    shifts = z.sub(z.loc["same"], level=1).drop("same", level=0).groupby(level=0).mean()
     print("\nThe mean shift in z, as the RMS over a kind's measures")
     print(by_kind(lambda names: (shifts[names] ** 2).mean(axis=1) ** 0.5))
 

@@ -60,7 +60,7 @@ KINDS: dict[str, tuple[float, tuple[str, ...]]] = {
     "asymmetry": (1.3, tuple(measure.name for measure in ASYMMETRIES.values())),
 }
 # The kinds that hold on other scanners, by `benchmarks/builtin_norms.py`. Only these are shipped.
-HELD = tuple(kind for kind in KINDS if kind != "parcels")
+HELD = tuple(kind for kind in KINDS if kind not in ("parcels", "thalamus and striatum"))
 
 # Where NOMIS spells a name otherwise, or has the measure in parts.
 PUBLISHED_AS = {

@@ -12,8 +12,8 @@ from bids_app.norms.design import AGE, LOG_HEAD_SIZE
 from bids_app.norms.model import Norms
 
 UNSCORED_BY_BUILT_IN = (
-    "A dash means no centile: the built-in norms leave out what differs too much between scanners or voxel sizes, "
-    "and have no thickness or flow."
+    "A dash means no centile: the built-in norms have only the volumes that were shown to hold on other scanners, "
+    "and no thickness or flow."
 )
 FIELDS = {
     "MagneticFieldStrength": "the field strength in T",
