@@ -69,6 +69,13 @@ def test_a_known_change_is_seen_where_it_is(atrophy):
     assert inside["left_hippocampus"] < -3 and inside["right_lateral_ventricle"] > 3
 
 
+def test_change_between_two_copies_without_noise_is_no_artefact(anatomy):
+    scan, mask = VisitScan.of(anatomy), anatomy.labels.with_data(anatomy.labels.data == LABELS["left_hippocampus"])
+    warp = shrinking(mask.with_data(0.1 * mask.data), 1.5)
+    pair = measure_pair(scan, replace(scan, image=warped(scan.image, warp)))
+    assert percent(pair, "left_hippocampus") == pytest.approx(true_percent(warp, mask), rel=0.15)
+
+
 def test_the_other_order_gives_the_inverse(atrophy):
     scans, pair, _ = atrophy
     back = measure_pair(*scans[::-1])
