@@ -21,10 +21,10 @@ PARCELS = np.array([LABELS[name] for name in PARCEL_NAMES])
 TRIMMED_SHARE = 0.1  # of a parcel's area at either end, where rays have met vessels, dura or specks of white matter
 CORTEX_MM = (1.1, 5.5)  # thinner is the blurred wall of a cavity, and thicker is darkened white matter
 # Of the area that a parcel's size in the template leads one to expect. Temporal white matter is too thin and dim to be
-# found everywhere: in 36 scans without lesions the least was 0.16 in the entorhinal cortex, 0.46 elsewhere in that
+# found everywhere: in 36 scans without lesions the least was 0.11 in the entorhinal cortex, 0.46 elsewhere in that
 # lobe, and 0.54 outside it.
 LEAST_INTACT = np.select(
-    [np.isin(PARCELS, both_sides("entorhinal")), np.isin(PARCELS, REGIONS["temporal_gm"])], [0.1, 0.3], 0.4
+    [np.isin(PARCELS, both_sides("entorhinal")), np.isin(PARCELS, REGIONS["temporal_gm"])], [0.05, 0.3], 0.4
 )
 IMAGE_SIGMA_MM = 1.5
 
