@@ -18,7 +18,7 @@ from bids_app.classification.classifier import Classifier, decision_values, fit_
 from bids_app.classification.features import BASELINE, BRON, Channel, FeatureSet, People
 from bids_app.classification.folds import REPEATS, make_folds
 from bids_app.classification.metrics import performance
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.classification.validation import Problem
 from bids_app.cohort.roc import auc, auc_variance, score_interval
 
@@ -66,11 +66,11 @@ def measure(problem: Problem, signal: str, scheme: str, seed: int, repeats: int)
     decisions = decision_values(problem.features, problem.people, requests)
     log_odds = np.concatenate([one.log_odds(values) for one, values in zip(fitted, decisions, strict=True)])
     fresh = np.mean([on_fresh_people(classifier, signal) for classifier in fitted], axis=0)
-    scores = Scores.of(folds, expit(log_odds.clip(-30, 30)), problem.signs)
+    scores = FoldScores.of(folds, expit(log_odds.clip(-30, 30)), problem.signs)
     return performance(scores, scheme) | pooled(scores) | {"auc_fresh": fresh[0], "balanced_accuracy_fresh": fresh[1]}
 
 
-def pooled(scores: Scores) -> dict[str, float]:
+def pooled(scores: FoldScores) -> dict[str, float]:
     """Return the usual alternative: the AUC of one mean probability a person, at twice the variance under folds."""
     truth = scores.by_person(scores.truth) > 0
     area, sizes = (

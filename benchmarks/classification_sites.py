@@ -12,7 +12,7 @@ from bids_app.classification.classifier import decision_values, fit_classifiers
 from bids_app.classification.features import BRON, SCHMITTER, VBM, Channel, FeatureSet, People, Preprocessing
 from bids_app.classification.folds import make_folds
 from bids_app.classification.metrics import performance
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.classification.validation import Problem, cross_validate
 
 RECIPES = {"1": (1, SCHMITTER), "10": (10, SCHMITTER), "76": (76, BRON), "3,000": (3000, BRON), "vbm": (3000, VBM)}
@@ -37,7 +37,7 @@ def simulate(
 
 def cross_validated_auc(problem: Problem, seed: int) -> float:
     folds = make_folds("repeated", (problem.signs > 0).astype(int), problem.people, seed, repeats=1)
-    return performance(Scores.of(folds, cross_validate(problem, folds)["gm"], problem.signs), "repeated")["auc"]
+    return performance(FoldScores.of(folds, cross_validate(problem, folds)["gm"], problem.signs), "repeated")["auc"]
 
 
 def found_under_each_name(people: int, features: int, preprocessing: Preprocessing, seed: int) -> list[float]:

@@ -17,7 +17,7 @@ from bids_app.classification.permutation import Significance, chance_p, weight_s
 from bids_app.classification.probability import at_prevalence, couple
 from bids_app.classification.results import ClassifierKey, Multiclass, Result
 from bids_app.classification.saved import SavedClassifiers
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.classification.validation import Problem, cross_validate
 
 MAX_BATCH_FOLDS = 25  # enough that reading the features hardly counts, and few enough to share out evenly
@@ -121,7 +121,9 @@ class Analysis:
         self, trial: Trial, contrast: Contrast, probabilities: dict[str, np.ndarray], chance: dict[str, float]
     ) -> Iterator[Result]:
         for modality, probability in probabilities.items():
-            scores = Scores.of(trial.folds, at_prevalence(probability, self.prevalence), trial.grouping.signs(contrast))
+            scores = FoldScores.of(
+                trial.folds, at_prevalence(probability, self.prevalence), trial.grouping.signs(contrast)
+            )
             metrics = performance(scores, trial.scheme, self.prevalence) | {"p_chance": chance[modality]}
             key = trial.key(contrast.name, modality)
             yield Result(key, *contrast.sides, replace(scores, row=self.rows[scores.row]), metrics)

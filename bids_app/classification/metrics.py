@@ -6,7 +6,7 @@ classifier leans away from the people that it did not see, so ranking the scores
 
 import numpy as np
 
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.cohort.roc import Curve, auc, auc_variance, mean_curve, roc_points, score_interval
 
 # The variance of a metric over that of independent scores. Cross-validation uses each pair of people twice, once with
@@ -15,7 +15,7 @@ VARIANCE_FACTORS = {"loo": 2.0, "repeated": 1.5, "site": 1.5}
 BISECTIONS = 40
 
 
-def performance(scores: Scores, scheme: str, prevalence: float | None = None) -> dict[str, float]:
+def performance(scores: FoldScores, scheme: str, prevalence: float | None = None) -> dict[str, float]:
     """Return the metrics of scores that are cut at even odds. A ratio with a zero denominator is NaN.
 
     Predictive values are for the tested people, or for a `prevalence` if one is given.
@@ -55,14 +55,14 @@ def balanced_accuracy_variance(true: np.ndarray, positives: float, negatives: fl
     return true * (1 - true) * (1 / positives + 1 / negatives) / 4
 
 
-def best_sum(scores: Scores) -> float:
+def best_sum(scores: FoldScores) -> float:
     """Return the largest sum of sensitivity and specificity at any threshold. It is chosen on the test people."""
     places = np.unique(-scores.log_odds, return_inverse=True)[1]
     gains = np.bincount(places, np.where(scores.truth, scores.pairs, -scores.pairs))
     return float(1 + np.cumsum(gains).max() / scores.pairs[scores.truth].sum())
 
 
-def roc_curve(scores: Scores) -> Curve:
+def roc_curve(scores: FoldScores) -> Curve:
     """Return a ROC curve whose area is the AUC: the mean of the folds' curves.
 
     Folds of a single pair have no curves to average. Their scores are pooled, and the lean between the folds is taken
@@ -84,13 +84,13 @@ def roc_curve(scores: Scores) -> Curve:
     return mean_curve([roc_points(own, scores.truth) for own in shifted], np.array([1 - share, share]))
 
 
-def _rates(scores: Scores) -> tuple[float, float]:
+def _rates(scores: FoldScores) -> tuple[float, float]:
     """Return the sensitivity and the specificity."""
     right, total = scores.right * scores.pairs, scores.pairs[scores.truth].sum()
     return float(right[scores.truth].sum() / total), float(right[~scores.truth].sum() / total)
 
 
-def _spread_over_repeats(scores: Scores) -> dict[str, float]:
+def _spread_over_repeats(scores: FoldScores) -> dict[str, float]:
     """Return the mean and SD of the metrics over repeats. The SD shows stability, and is no error."""
     repeats = [scores.take(scores.repeat == repeat) for repeat in np.unique(scores.repeat)]
     areas = [auc(own.log_odds, own.truth, own.fold) for own in repeats]

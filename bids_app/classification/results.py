@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bids_app.classification.features import BASELINE_SET, ON_EVERYONE
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.cohort.cohort import Observation
 
 VALIDATION = ("auc", "auc_low", "auc_high", "balanced_accuracy")  # what a saved classifier keeps of its performance
@@ -58,7 +58,7 @@ class Result:
     key: ClassifierKey
     positive: str
     negative: str
-    scores: Scores
+    scores: FoldScores
     performance: Mapping[str, float]
 
     @property

@@ -13,7 +13,7 @@ DECIMALS = 6  # of a score, both as it is measured and as it is written, so that
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class FoldScores:
     """An entry for each person who stayed out of each fold.
 
     `row` is the person, and `log_odds` their score. `fold` counts from 0 through all the repeats. Whoever is not
@@ -28,7 +28,7 @@ class Scores:
     tested: np.ndarray
 
     @classmethod
-    def of(cls, folds: Sequence[Fold], probability: np.ndarray, signs: np.ndarray) -> "Scores":
+    def of(cls, folds: Sequence[Fold], probability: np.ndarray, signs: np.ndarray) -> "FoldScores":
         """Arrange the probabilities of each fold's left-out people. Those whose sign is 0 are dropped."""
         row = np.concatenate([fold.left_out for fold in folds])
         number = np.repeat(np.arange(len(folds)), [len(fold.left_out) for fold in folds])
@@ -38,13 +38,13 @@ class Scores:
         return cls(row, signs[row] > 0, log_odds, number, repeat, tested).take(signs[row] != 0)
 
     @classmethod
-    def of_one_classifier(cls, probability: np.ndarray, truth: np.ndarray) -> "Scores":
+    def of_one_classifier(cls, probability: np.ndarray, truth: np.ndarray) -> "FoldScores":
         """Arrange the probabilities of a classifier that saw none of these people, as a single fold."""
         everyone = np.arange(len(truth))
         return cls.of([Fold(everyone, everyone)], probability, np.where(truth, 1, -1))
 
-    def take(self, entries: np.ndarray) -> "Scores":
-        return Scores(*(getattr(self, field.name)[entries] for field in fields(self)))
+    def take(self, entries: np.ndarray) -> "FoldScores":
+        return FoldScores(*(getattr(self, field.name)[entries] for field in fields(self)))
 
     @cached_property
     def class_sizes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from bids_app.classification.classifier import decision_values, fit_classifiers
 from bids_app.classification.features import BRON, SCHMITTER, VBM, Channel, FeatureSet, People, with_flow
 from bids_app.classification.folds import make_folds
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.classification.validation import Problem, cross_validate
 
 PEOPLE = 48
@@ -146,7 +146,7 @@ def test_probabilities_are_those_of_equal_priors_whatever_the_group_sizes(featur
     matrix[:, 0] += 1.5 * classes
     people = people_at(np.zeros(1000), classes)
     folds = make_folds("repeated", classes, people, seed=0, repeats=1)
-    scores = Scores.of(folds, cross_validate(problem(matrix, BRON, people, classes), folds)["gm"], 2 * classes - 1)
+    scores = FoldScores.of(folds, cross_validate(problem(matrix, BRON, people, classes), folds)["gm"], 2 * classes - 1)
     probability = scores.by_person(scores.probability)
     bayes = 1 / (1 + np.exp(-1.5 * (matrix[:, 0] - 0.75)))
     assert np.abs(probability - bayes).mean() < 0.04

@@ -10,13 +10,13 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.classification_bias import SCHEMES, measure, simulate
 from bids_app.classification.folds import Fold
 from bids_app.classification.metrics import performance, roc_curve
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 
 
 def in_folds(log_odds, truth, fold):
     order = np.argsort(fold, kind="stable")
     folds = [Fold(order[fold[order] == number], order[fold[order] == number]) for number in np.unique(fold)]
-    return Scores.of(folds, expit(log_odds[order]), np.where(truth, 1, -1))
+    return FoldScores.of(folds, expit(log_odds[order]), np.where(truth, 1, -1))
 
 
 @given(st.lists(st.integers(-3, 3), min_size=4, max_size=40), st.sampled_from([2, 3, 7, 40]))

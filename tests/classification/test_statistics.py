@@ -14,7 +14,7 @@ from bids_app.classification.metrics import best_sum, performance
 from bids_app.classification.permutation import fixed_prediction_p
 from bids_app.classification.probability import at_prevalence, couple, fit_logistic, from_log_odds
 from bids_app.classification.results import ClassifierKey, Result
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.classification.sites import balanced_weights
 from bids_app.cohort.roc import auc, auc_interval
 
@@ -24,7 +24,7 @@ def test_auc_and_best_sum_equal_scikit_learns_with_ties(scores):
     scores, truth = np.array(scores, float), np.arange(len(scores)) % 3 == 0
     false_alarms, sensitivity, _ = roc_curve(truth, scores)
     assert auc(scores, truth) == pytest.approx(roc_auc_score(truth, scores))
-    assert best_sum(Scores.of_one_classifier(expit(scores), truth)) == pytest.approx(
+    assert best_sum(FoldScores.of_one_classifier(expit(scores), truth)) == pytest.approx(
         np.max(sensitivity + 1 - false_alarms)
     )
 
@@ -34,15 +34,15 @@ def test_performance_of_a_known_table():
     probability = np.repeat([0.9, 0.1, 0.9, 0.1], [8, 2, 5, 15])
     expected = {"sensitivity": 0.8, "specificity": 0.75, "balanced_accuracy": 0.775, "ppv": 8 / 13, "npv": 15 / 17}
     expected |= {"lr_positive": 3.2, "lr_negative": 0.2 / 0.75, "n": 30}
-    found = performance(Scores.of_one_classifier(probability, truth), "holdout")
+    found = performance(FoldScores.of_one_classifier(probability, truth), "holdout")
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-    assert performance(Scores.of_one_classifier(probability, truth), "holdout", prevalence=0.1)["ppv"] == pytest.approx(
-        0.08 / (0.08 + 0.9 * 0.25)
-    )
+    assert performance(FoldScores.of_one_classifier(probability, truth), "holdout", prevalence=0.1)[
+        "ppv"
+    ] == pytest.approx(0.08 / (0.08 + 0.9 * 0.25))
 
 
 def test_a_perfect_result_on_few_people_has_a_wide_interval_and_no_ratio():
-    found = performance(Scores.of_one_classifier(np.repeat([0.9, 0.1], 5), np.repeat([True, False], 5)), "loo")
+    found = performance(FoldScores.of_one_classifier(np.repeat([0.9, 0.1], 5), np.repeat([True, False], 5)), "loo")
     assert found["auc_low"] < 0.7 < found["auc"] == found["auc_high"] == 1
     assert np.isnan(found["lr_positive"])
 
@@ -74,7 +74,7 @@ def test_holm_equals_statsmodels():
 
 
 def result_of(features, modality, probability, truth):
-    scores = Scores.of_one_classifier(probability, truth)
+    scores = FoldScores.of_one_classifier(probability, truth)
     return Result(
         ClassifierKey("s", "AD:CN", features, modality, "loo"), "AD", "CN", scores, performance(scores, "loo")
     )

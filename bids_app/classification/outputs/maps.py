@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_app.classification.outputs.tables import DescribedTable, key_columns
+from bids_app.classification.outputs.tables import MAPS, DescribedTable, key_columns
 from bids_app.classification.results import ClassifierKey, WeightMap
+from bids_app.derivatives.staging import GROUP
 from bids_app.imaging.volume import Volume
 from bids_app.io.files import write_json
 from bids_app.io.images import write_image
@@ -34,15 +35,18 @@ def write_images(
     paths = {name: folder / f"{stem}_{name}.nii.gz" for name in images}
     for name, image in images.items():
         sidecar = {"Description": f"{IMAGE_MEANINGS[name]} NaN where not used.", "Contrast": key.contrast, **parameters}
-        write_json(folder / f"{stem}_{name}.json", sidecar)
+        write_json(folder / f"{stem}_{name}.json", sidecar | {"SkullStripped": True})
         write_image(paths[name], image)
     return paths
 
 
 def write_study_template(folder: Path, brain: Volume, purpose: str, people: int) -> None:
+    stem = f"space-study_desc-{file_label(purpose)}_T1w"
     sidecar = {"Description": "The mean brain of these people, in their mean shape.", "People": people}
-    write_json(folder / f"space-study_desc-{file_label(purpose)}_T1w.json", sidecar)
-    write_image(folder / f"space-study_desc-{file_label(purpose)}_T1w.nii.gz", brain)
+    # It defines its own space, so it is its own reference.
+    sidecar |= {"SkullStripped": True, "SpatialReference": f"bids::{GROUP}/{MAPS}/{stem}.nii.gz"}
+    write_json(folder / f"{stem}.json", sidecar)
+    write_image(folder / f"{stem}.nii.gz", brain)
 
 
 def map_tables(maps: Sequence[WeightMap]) -> Iterator[tuple[str, DescribedTable]]:

@@ -24,7 +24,7 @@ from bids_app.classification.results import Classification, ClassifierKey, Predi
 from bids_app.classification.run.features import tabular_sets
 from bids_app.classification.run.voxels import Images
 from bids_app.classification.saved import MAX_SIZE_RATIO, SavedClassifiers
-from bids_app.classification.scores import Scores
+from bids_app.classification.scores import FoldScores
 from bids_app.classification.store import SavedModel
 from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.inputs import scratch_folder
@@ -147,7 +147,7 @@ def _evaluate(predictions: Predictions, cohort: Cohort, options: ClassifierOptio
     truth, probability = predictions.truth[tested] == predictions.positive, predictions.probability[tested]
     if truth.all() or not truth.any():
         return []
-    scores = Scores.of_one_classifier(probability, truth)
+    scores = FoldScores.of_one_classifier(probability, truth)
     metrics = performance(scores, EXTERNAL, options.prevalence)
     metrics["p_chance"] = fixed_prediction_p(probability, truth, options.permutations, options.seed)
     sides = predictions.positive, predictions.negative
