@@ -102,7 +102,6 @@ VOLUME = Quantity(
     total_regions=(HEAD_SIZE, "brain", "total_gm", "cortical_gm", "total_wm", "total_csf"),
     followed_regions=("hippocampus", "temporal_gm", "cortical_gm", "total_wm", "brain", "lateral_ventricle", HEAD_SIZE),
     curve_measures=("hippocampus", "temporal_gm", "total_gm", "total_csf", *(f"{s}_lateral_ventricle" for s in SIDES)),
-    rescan_error_percent=2.0,  # of a main structure: see docs/validation.md
 )
 THICKNESS = Quantity(
     kind="thickness",
@@ -118,7 +117,6 @@ THICKNESS = Quantity(
     total_regions=("cortex", "ad_signature"),
     followed_regions=("ad_signature", "cortex", "entorhinal", "frontal_gm", "temporal_gm", "parietal_gm"),
     curve_measures=("ad_signature_thickness", "cortex_thickness"),
-    rescan_error_percent=2.0,  # of a parcel: see docs/thickness.md
 )
 FLOW = Quantity(
     kind="flow",

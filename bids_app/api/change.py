@@ -73,7 +73,10 @@ def measure_change(
         if result.volumes.volume_ml.isna().all():
             raise DataError(f"Scan {number} has no volumes, so leave it out. {' '.join(result.quality.reasons)}")
     # The slopes are the same at every age, so any age serves.
-    visits = [Timepoint(f"ses-{at + 1}", times[at], 0.0, _values(result)) for at, result in enumerate(results)]
+    visits = [
+        Timepoint(f"ses-{at + 1}", times[at], 0.0, _values(result), result.quality.metrics["Sharpness"])
+        for at, result in enumerate(results)
+    ]
     heads = [VisitScan.of(result.anatomy) for result in results]
     pairs = {(a, b): measure_pair(heads[a], heads[b], same_person) for a, b in steps(len(heads))}
     for a, b in (step for step, pair in pairs.items() if not pair.measured):

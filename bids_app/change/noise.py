@@ -1,8 +1,8 @@
 """How far two scans of an unchanged person can differ: 95% limits in percent. docs/change.md gives the sources."""
 
-from math import hypot, nan
+from math import hypot, isfinite, nan
 
-from bids_app.quantities import QUANTITIES, Measure
+from bids_app.quantities import QUANTITIES, THICKNESS, Measure
 from bids_app.templates.structures import LABELS
 
 # A volume errs by a share that the whole brain has in common, and by a shift of its border, which goes as 1 / size.
@@ -11,6 +11,8 @@ TISSUE_PERCENT_AT_1_ML, FLUID_PERCENT_AT_1_ML = 3.5, 14.0  # ventricles truly sw
 FAINT_NUCLEI, FAINT_FACTOR = ("thalamus", "putamen", "pallidum", "accumbens", "ventral_diencephalon"), 1.5
 # Of measures that are compared by each visit's own value: pooled regions, then single structures.
 OWN_LIMITS_PERCENT = {"thickness": (4.4, 7.3), "flow": (28.0, 38.0)}
+# A blurred cortex looks thicker: by 6% where resampling took 0.05 off a real scan's sharpness. Rescans differ by 0.002.
+THICKNESS_PERCENT_PER_SHARPNESS = 200.0
 LIMIT_PER_MEDIAN_ERROR = 2.9  # of a normal distribution
 
 POOR_MISMATCH_MM, FINE_VOXEL_MM, COARSER_BY_MM = 0.5, 1.0, 1.5  # the first and last each double the variance
@@ -30,6 +32,12 @@ def own_limit(measure: Measure) -> float:
     stated = LIMIT_PER_MEDIAN_ERROR * (quantity.rescan_error_percent or nan)
     pooled, single = OWN_LIMITS_PERCENT.get(measure.kind, (stated, stated))
     return single if any(measure.name.removesuffix(c.ending) in LABELS for c in quantity.columns) else pooled
+
+
+def blur_allowance(measure: Measure, sharpness_difference: float) -> float:
+    """Return what is added to a measure's limit if one of two scans is known to be sharper than the other."""
+    matters = measure.kind == THICKNESS.kind and isfinite(sharpness_difference)
+    return THICKNESS_PERCENT_PER_SHARPNESS * abs(sharpness_difference) if matters else 0.0
 
 
 def quality_factor(mismatch_mm: float, voxel_mm: float) -> float:

@@ -7,7 +7,7 @@ from math import hypot, isfinite, nan
 import numpy as np
 
 from bids_app.change.network import fit_levels
-from bids_app.change.noise import own_limit, quality_factor, volume_limit
+from bids_app.change.noise import blur_allowance, own_limit, quality_factor, volume_limit
 from bids_app.change.pair import PairChange
 from bids_app.cohort.derived import OCCUPANCY, occupancy
 from bids_app.quantities import VOLUME, Measure
@@ -28,12 +28,13 @@ Step = tuple[int, int]
 
 @dataclass(frozen=True)
 class Timepoint:
-    """One scan's own measures. `years` counts from any moment; it and `age` are NaN if unknown."""
+    """One scan's own measures. `years` counts from any moment; it, `age` and `sharpness` may be NaN."""
 
     session: str
     years: float
     age: float
     values: Mapping[Measure, float]
+    sharpness: float = nan
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,8 @@ def _change(measure: Measure, earlier: Timepoint, later: Timepoint, link: Link) 
     if link.pair and measure.kind == VOLUME.kind:
         size = (before * after) ** 0.5
         return link.pair.log_ratios.get(measure.name, nan), _widening(link) * volume_limit(measure, size)
-    return (float(np.log(after / before)), _widening(link) * own_limit(measure)) if link.comparable else (nan, nan)
+    limit = _widening(link) * own_limit(measure) + blur_allowance(measure, earlier.sharpness - later.sharpness)
+    return (float(np.log(after / before)), limit) if link.comparable else (nan, nan)
 
 
 def _occupancy_change(earlier: Timepoint, later: Timepoint, link: Link) -> tuple[float, float]:

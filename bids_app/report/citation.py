@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from bids_app.change.section.methods import change_methods
 from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.section.quality import used_records
 from bids_app.derivatives.records import Record, find_records
@@ -82,7 +83,7 @@ def imaging_methods(records: Sequence[Record]) -> dict[str, str]:
 def all_methods(records: Sequence[Record], group_methods: Paragraphs) -> dict[str, str]:
     """Put the paragraphs in a paper's order: the people, their images, and then the analyses."""
     people = {heading: text for heading, text in group_methods.items() if heading == PARTICIPANTS}
-    return people | imaging_methods(records) | dict(group_methods)
+    return people | imaging_methods(records) | change_methods(records) | dict(group_methods)
 
 
 def save_group_methods(folder: Path, paragraphs: Paragraphs) -> None:

@@ -11,7 +11,7 @@ from bids_app.change.series import WITHHELD, Link, Timepoint, change_rows, flag_
 from bids_app.cohort.cohort import OWN
 from bids_app.group import load_cohort
 from bids_app.norms.run.step import run_norms
-from bids_app.quantities import VOLUME
+from bids_app.quantities import THICKNESS, VOLUME
 from tests.cohorts import healthy, processed_cohort, settings_for
 
 SIZES = {"hippocampus": 7.0, "left_inferior_lateral_ventricle": 0.5, "right_inferior_lateral_ventricle": 0.5}
@@ -91,3 +91,10 @@ def test_the_norms_slope_is_that_of_the_true_curve(tmp_path):
     cohort = load_cohort(settings_for(tmp_path))
     slopes = norm_slopes(run_norms(cohort, None, tmp_path, "linear", False)[OWN].model, cohort)
     assert slopes(70)["hippocampus"] == pytest.approx(-100 * 0.04 / 7.2, rel=0.05)
+
+
+@pytest.mark.parametrize(("sharpness", "flag"), [(0.71, "high"), (nan, "high"), (0.66, "normal")])
+def test_a_blurred_scans_thicker_cortex_is_not_flagged(sharpness, flag):
+    cortex = THICKNESS.measure("cortex")
+    points = [Timepoint("ses-1", 0, 70, {cortex: 2.43}, 0.71), Timepoint("ses-2", 1, 71, {cortex: 2.58}, sharpness)]
+    assert rows_of(points, [link(1.0)], cortex.name)[0].flag == flag

@@ -4,14 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from math import isfinite
+from math import isfinite, nan
 from pathlib import Path
 
 from bids_app.change.noise import OTHER_SCANNER, OTHER_SEQUENCE, WARNED_SCAN
 from bids_app.change.series import Link, Timepoint
 from bids_app.cohort.people.register import Register, find_people_tables
-from bids_app.cohort.sources.own import _measures as measures_of
-from bids_app.cohort.sources.own import key_of
+from bids_app.cohort.sources.own import key_of, measures_of
 from bids_app.derivatives.protocols import differences
 from bids_app.derivatives.records import Record, find_records
 from bids_app.io.numbers import natural_order
@@ -45,7 +44,7 @@ def find_visits(bids_dir: Path, output_dir: Path, label: str, participants: Path
         for key in sorted({key_of(record) for record in own}, key=register.rank):
             runs = [record for record in own if key_of(record) == key]
             record, age = _best_run(runs, own), float(register.covariate("age", [key])[0])
-            point = Timepoint(key[1], register.months(key) / 12, age, values[record])
+            point = Timepoint(key[1], register.months(key) / 12, age, values[record], record.qc.get("Sharpness") or nan)
             visits.append(StoredVisit(record, point, len(runs)))
         series += [visits] * (len(visits) > 1)
     return series

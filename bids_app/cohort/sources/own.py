@@ -54,7 +54,7 @@ def read_results(
     provenance = {"tool": OWN, **_common_method(kept), **atlases}
     provenance |= {} if stripped is None else {"skull_stripped": stripped}
     rows = list(_rows(kept))
-    measures, values = stack([{m: v for r in row.values() for m, v in _measures(r, bool(atlases))} for row in rows])
+    measures, values = stack([{m: v for r in row.values() for m, v in measures_of(r, bool(atlases))} for row in rows])
     protocols = {
         kind: np.array([modality_of(r).protocol(r) if (r := row.get(quantity.suffix)) else "" for row in rows], str)
         for kind, quantity in QUANTITIES.items()
@@ -167,7 +167,7 @@ def _protocol(record: Record) -> dict[str, Any]:
     return stated
 
 
-def _measures(record: Record, every_atlas: bool) -> Iterator[tuple[Measure, float]]:
+def measures_of(record: Record, every_atlas: bool) -> Iterator[tuple[Measure, float]]:
     """Yield a scan's measures.
 
     Those of a further atlas start with its name, as ``multiatlas_left_hippocampus`` does.
