@@ -13,13 +13,13 @@ def citation(folder):
 def test_the_text_follows_the_results_and_not_the_last_command(tmp_path):
     process(tmp_path, "sub-1", {"icv": 1500})
     text = citation(tmp_path)
-    assert "polynomial" in text and "NeuroImage: Clinical" in text
+    assert "a smooth fitted field" in text and "NeuroImage: Clinical" in text
     assert not any(word in text for word in ("N4", "ANTs", "spin", "Alsop"))
 
     process(tmp_path, "sub-1", {"icv": 1500}, parameters={"bias": "n4"}, Segmentations=["structures", "<b>x"])
     process(tmp_path, "sub-1", {"total_gm": 50}, asl=True, Acquisition=PCASL | {"PostLabelingDelay": [1, 2]})
     text = citation(tmp_path)
-    assert "polynomial" not in text
+    assert "a smooth fitted field" not in text
     assert all(word in text for word in ("N4ITK", "PCASL", "Woods JG", r"\<b\>x"))
 
 
