@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from bids_app import __version__
 from bids_app.dataset.scan import Scan
@@ -19,6 +20,8 @@ from bids_app.settings import Settings
 
 FINISHED = Path(".cache/people")  # for each person, a digest of the files as the last run left them
 
+T = TypeVar("T")
+
 
 def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers, failures: Failures) -> None:
     pending = [person for person in sorted({scan.participant for scan in scans}) if not _is_current(settings, person)]
@@ -30,11 +33,12 @@ def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers
 def _finish(settings: Settings, person: str) -> None:
     from bids_app.participant.scoring import score_participant  # a run with nothing to do never loads it
 
-    records, inputs = find_records(settings.output_dir, person), _inputs(settings, person)
-    # Scores rest on an age and a model, either of which may have changed since.
-    removed = [remove_scores(r.prefix) for r in records if r.session in (settings.session_label or [r.session])]
+    inputs, before = _inputs(settings, person), _shown(settings, person)
+    for record in find_records(settings.output_dir, person):
+        if record.session in (settings.session_label or [record.session]):
+            remove_scores(record.prefix)  # they rest on an age and a model, either of which may have changed since
     with ExitStack() as steps:  # they run last to first, and a fault in one does not stop the next
-        steps.callback(_report, settings, person, stale=any(removed) or bool(settings.reference))
+        steps.callback(_report, settings, person, before)
         steps.callback(_follow, settings, person)
         score_participant(settings, person)
     write_text(settings.output_dir / FINISHED / f"sub-{person}", inputs + _outputs(settings, person))
@@ -50,12 +54,13 @@ def _follow(settings: Settings, person: str) -> None:
         update_change(person, settings.subset(ChangeOptions), ageing_of(settings, person))
 
 
-def _report(settings: Settings, person: str, stale: bool) -> None:
+def _report(settings: Settings, person: str, before: Mapping[Path, bytes]) -> None:
+    """Write the report. With `--no-report`, remove an earlier one if the tables that it shows are no longer those."""
     if not settings.no_report:
         from bids_app.report.participant import write_participant_report
 
         write_participant_report(settings.bids_dir, settings.output_dir, person, settings.participants)
-    elif stale:
+    elif _shown(settings, person) != before:
         (settings.output_dir / f"sub-{person}.html").unlink(missing_ok=True)
 
 
@@ -83,12 +88,28 @@ def _inputs(settings: Settings, person: str) -> str:
 
 
 def _outputs(settings: Settings, person: str) -> str:
+    return _digest([settings.output_dir / f"sub-{person}.html", *_written(settings, person)])
+
+
+def _shown(settings: Settings, person: str) -> dict[Path, bytes]:
+    return _of_each((path for path in _written(settings, person) if path.suffix == ".tsv"), Path.read_bytes)
+
+
+def _written(settings: Settings, person: str) -> list[Path]:
     folder = settings.output_dir / f"sub-{person}"
-    written = (path for pattern in ("*_zscores.*", "*_predictions.*", "*_change.*") for path in folder.rglob(pattern))
-    return _digest([folder.with_name(f"{folder.name}.html"), *written])
+    return [path for name in ("zscores", "predictions", "change") for path in folder.rglob(f"sub-*_{name}.*")]
 
 
 def _digest(files: Iterable[Path], *facts: object) -> str:
-    stats = {str(path): path.stat() for path in files if path.is_file()}
-    stamps = sorted((name, stat.st_size, stat.st_ctime_ns) for name, stat in stats.items())
+    """Hash the files' names, sizes and times. Their folders do not count, so a study can be moved."""
+    stats = _of_each(filter(Path.is_file, files), Path.stat)
+    stamps = sorted((path.name, stat.st_size, stat.st_mtime_ns) for path, stat in stats.items())
     return hashlib.sha256(json.dumps([stamps, facts]).encode()).hexdigest()
+
+
+def _of_each(files: Iterable[Path], read: Callable[[Path], T]) -> dict[Path, T]:
+    found = {}
+    for path in files:
+        with suppress(FileNotFoundError):  # the job of another session may have just removed it
+            found[path] = read(path)
+    return found

@@ -158,7 +158,7 @@ def test_a_second_run_redoes_only_what_changed(processed_study, tmp_path):
         after = [path.exists() and path.stat().st_mtime_ns for path in paths]
         return {str(p.relative_to(study / "out")) for p, a, b in zip(paths, before, after, strict=True) if a != b}
 
-    assert rewritten() == set()
+    assert rewritten() == rewritten("--no-report") == set()
     changed = rewritten("--m0-scale", "1.1", "--participant-label", "002", "--no-report")
     assert changed == {"sub-002/perf/sub-002_qc.json", "sub-002.html"}
     assert not (study / "out/sub-002.html").exists()
