@@ -13,7 +13,7 @@ demo: install  ## Simulate a small cohort, and run both levels on it.
 	@echo "Open demo/results/group.html. Each person has a page beside it, and the tables are in demo/results/group."
 
 test: install-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install-dev
 	$(BIN)/ruff check .
