@@ -112,9 +112,19 @@ def fit_brain(
         fixed, moving, start, _template_box(BRAIN_CORNERS, from_template), BRAIN_LEVELS, icv_mask
     )
     deep = register_diffeomorphic(fixed, moving, whole, _template_box(DEEP_CORNERS, from_template), DEEP_LEVELS)
+    return _to_save(whole, icv_mask), deep
+
+
+def fit_average(image: Volume, icv_mask: Volume, start: Transform, template: Template, engine: str) -> TemplateFit:
+    """Register another average of many heads by its intensities. Its cortex is too blurred for tissue classes."""
+    box = _template_box(BRAIN_CORNERS, np.linalg.inv(start.matrix))
+    return _to_save(deformation(engine)(image, template.t1w, start, box, BRAIN_LEVELS, icv_mask), icv_mask)
+
+
+def _to_save(to_template: Transform, icv_mask: Volume) -> TemplateFit:
     around_icv = apply_matrix(icv_mask.affine, 2 * np.argwhere(icv_mask.data[::2, ::2, ::2]))
-    saved = whole.followed_by(Transform(), Grid.around(around_icv, SAVED_FIELD_MM, SAVED_MARGIN_MM))
-    return TemplateFit(saved, saved.inverse(Grid.around(BRAIN_CORNERS, SAVED_FIELD_MM, SAVED_MARGIN_MM))), deep
+    saved = to_template.followed_by(Transform(), Grid.around(around_icv, SAVED_FIELD_MM, SAVED_MARGIN_MM))
+    return TemplateFit(saved, saved.inverse(Grid.around(BRAIN_CORNERS, SAVED_FIELD_MM, SAVED_MARGIN_MM)))
 
 
 def modulate(tissue: Volume, space_to_scan: Transform, grid: Grid) -> Volume:

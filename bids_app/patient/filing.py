@@ -77,6 +77,9 @@ def file_scans(scans: Sequence[Path], output_dir: Path, request: Request) -> Non
         staged = [_stage(path, place, Path(scratch), request) for place, path in enumerate(scans)]
         _check_one_person(staged, request)
         dataset = dataset_in(output_dir)
+        if not (dataset / DESCRIPTION_FILE).exists():
+            prepare_output_folder(output_dir, dataset)  # which refuses a folder that is not ours, or cannot be written
+            write_json(dataset / DESCRIPTION_FILE, {"Name": "morphoflow-patient", "BIDSVersion": BIDS_VERSION})
         prepare_output_folder(output_dir, dataset)
         with exclusive(dataset):
             _file(staged, dataset / f"sub-{request.label}", request)
@@ -185,8 +188,6 @@ def _file(staged: Sequence[StagedScan], folder: Path, request: Request) -> None:
         "sex": [sex] * len(staged),
         "voxels_sha256": [scan.digest for scan in staged],
     }
-    if not (folder.parent / DESCRIPTION_FILE).exists():
-        write_json(folder.parent / DESCRIPTION_FILE, {"Name": "morphoflow-patient", "BIDSVersion": BIDS_VERSION})
     write_table(table, columns)  # first, so that no image is ever there unrecorded
     for scan in staged:
         stem = folder / sessions[scan.digest] / "anat" / f"{folder.name}_{sessions[scan.digest]}_T1w"

@@ -16,7 +16,7 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid
 from bids_app.io.files import sha256
 from bids_app.io.images import read_header, read_volume
-from bids_app.templates.builtin import TEMPLATE_NAME, analysis_grid
+from bids_app.templates.builtin import TEMPLATE_NAME, analysis_grid, load_template
 
 LABEL = "[a-zA-Z0-9]+"
 
@@ -100,11 +100,15 @@ def _space(options: ReferenceOptions, template: str, resolution: int | None = No
 
 
 def _register(image: Path, options: ReferenceOptions) -> dict[str, Transform]:
-    """Register another template to the built-in one as if it were a scan, which needs no mask of it."""
+    """Register another template to the built-in one as if it were a scan, which needs no mask, and then refine that."""
+    from bids_app.anatomy.normalisation import fit_average
     from bids_app.anatomy.pipeline import measure_anatomy
 
     log.info("Registering %s to the built-in template, once", image.name)
     anatomy = measure_anatomy(read_volume(image), options.registration)
     if anatomy.quality.failures:
         raise DataError(f"{image} does not fit an adult human template. {' '.join(anatomy.quality.failures)}")
-    return {"to_template": anatomy.scan_to_template, "from_template": anatomy.template_to_scan}
+    fit = fit_average(
+        anatomy.corrected, anatomy.icv_mask, anatomy.scan_to_template, load_template(), options.registration
+    )
+    return {"to_template": fit.scan_to_template, "from_template": fit.template_to_scan}
