@@ -64,7 +64,7 @@ def test_the_first_screen_has_the_verdict_and_the_tables_numbers(processed_study
     summary = page.locator("#summary .columns").first.bounding_box()
     assert summary["y"] + summary["height"] < 720
     assert titles(page) == ["Regional volume against the norms", *ANATOMY, "Blood flow", "Alignment"]
-    assert "mL/100 g/min" in page.inner_text(".bar")
+    assert "mL/100 g/min" in page.locator(".bar").last.inner_text()
     assert page.get_by_label("Head motion").is_visible()
     assert path.stat().st_size < 3 * MB
 
