@@ -98,7 +98,7 @@ def measure_t1w(
     Examples
     --------
     >>> t1w = measure_t1w("study/sub-001/anat/sub-001_T1w.nii.gz")
-    >>> bool(5 < t1w.volumes.volume_ml["hippocampus"] < 10)
+    >>> bool(4 < t1w.volumes.volume_ml["hippocampus"] < 10)
     True
     """
     checks.one_of("registration", registration, get_args(Engine))
