@@ -10,6 +10,7 @@ from bids_app.templates.structures import LOBES, SIDES, STRUCTURES
 Direction = Literal["low", "high", "both"]
 
 HEAD_SIZE = "icv"
+PROTOCOL_TOLERANCE = 0.05  # scanners round their times and voxel sizes differently from scan to scan
 OTHER = "other"  # the kind of a user's measure that is none of our quantities
 FLOW_UNITS = "mL/100g/min"
 # Fluid and lesions grow with disease. `VentralDC` and `BrainSegVolNotVent` are tissue.
@@ -73,7 +74,6 @@ class Quantity:
     total_regions: tuple[str, ...]
     followed_regions: tuple[str, ...]  # shown from visit to visit
     curve_measures: tuple[str, ...]  # drawn against age
-    rescan_error_percent: float | None = None
 
     def measure(self, region: str, column: Column | None = None) -> Measure:
         """Return the measure of one region, by default in the first column."""

@@ -13,7 +13,6 @@ FAINT_NUCLEI, FAINT_FACTOR = ("thalamus", "putamen", "pallidum", "accumbens", "v
 OWN_LIMITS_PERCENT = {"thickness": (4.4, 7.3), "flow": (28.0, 38.0)}
 # A blurred cortex looks thicker: by 6% where resampling took 0.05 off a real scan's sharpness. Rescans differ by 0.002.
 THICKNESS_PERCENT_PER_SHARPNESS = 200.0
-LIMIT_PER_MEDIAN_ERROR = 2.9  # of a normal distribution
 
 POOR_MISMATCH_MM, FINE_VOXEL_MM, COARSER_BY_MM = 0.5, 1.0, 1.5  # the first and last each double the variance
 OTHER_SCANNER, OTHER_SEQUENCE, WARNED_SCAN = 2.5, 1.5, 1.5  # factors on the limit; the first is of Wittens 2021
@@ -29,8 +28,7 @@ def volume_limit(measure: Measure, volume_ml: float) -> float:
 def own_limit(measure: Measure) -> float:
     """Return the limit of a measure that is taken from two good scans, each by itself; NaN if none is known."""
     quantity = QUANTITIES[measure.kind]
-    stated = LIMIT_PER_MEDIAN_ERROR * (quantity.rescan_error_percent or nan)
-    pooled, single = OWN_LIMITS_PERCENT.get(measure.kind, (stated, stated))
+    pooled, single = OWN_LIMITS_PERCENT.get(measure.kind, (nan, nan))
     return single if any(measure.name.removesuffix(c.ending) in LABELS for c in quantity.columns) else pooled
 
 

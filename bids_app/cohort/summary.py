@@ -10,10 +10,10 @@ import numpy as np
 
 from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import Acquisition, Cohort
+from bids_app.quantities import PROTOCOL_TOLERANCE
 
 MIN_PER_LEVEL = 3  # a level, site or protocol with fewer people would describe individuals
 AGE_STEP_YEARS, AGE_ORIGIN_YEARS = 2.0, 0.5  # ages are mostly whole numbers, and the ends of their range never are
-PROTOCOL_TOLERANCE = 0.05  # scanners round their times and voxel sizes differently from scan to scan
 
 
 @dataclass(frozen=True)

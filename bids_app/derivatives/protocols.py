@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from bids_app.derivatives.records import Record
-
-TOLERANCE = 0.05  # scanners round their times and voxel sizes differently from scan to scan
+from bids_app.quantities import PROTOCOL_TOLERANCE
 
 
 def nominal_field(tesla: object) -> str:
@@ -63,5 +62,5 @@ def _stated(record: Record) -> dict[str, Any]:
 def _alike(value: Any, usual: Any) -> bool:
     a, b = np.atleast_1d(value), np.atleast_1d(usual)
     if a.dtype.kind in "if" and b.dtype.kind in "if" and a.shape == b.shape:
-        return bool(np.allclose(a, b, rtol=TOLERANCE, atol=0))
+        return bool(np.allclose(a, b, rtol=PROTOCOL_TOLERANCE, atol=0))
     return as_text(value).casefold() == as_text(usual).casefold()

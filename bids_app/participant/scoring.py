@@ -166,6 +166,7 @@ def _write(
     done: Collection[Path],
     suffixes: Collection[str] = (),
 ) -> None:
+    model = name_model(reference.path)
     for row in rows:
         scan = norms.cohort.scans[row]
         prefixes = {
@@ -178,4 +179,4 @@ def _write(
         if cautions and prefixes:
             log.warning("Scores of %s: %s.", scan.label, in_words(cautions))
         for suffix, prefix in prefixes.items():
-            write_scan_scores(prefix, norms, row, suffix, name_model(reference.path))
+            write_scan_scores(prefix, norms, row, suffix, model)

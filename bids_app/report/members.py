@@ -24,11 +24,10 @@ def update_members(bids_dir: Path, output_dir: Path, participants: Path | None, 
 def _update(bids_dir: Path, output_dir: Path, participants: Path | None, person: str) -> None:
     changed = False
     for record in find_records(output_dir, person):
-        before = read_scan_scores(record.prefix)[1]
         if group_scores(output_dir, record):
             adopt_group_scores(output_dir, record)
             changed = True
-        elif before and before["Reference"].get("GroupRun"):
+        elif (before := read_scan_scores(record.prefix)[1]) and before["Reference"].get("GroupRun"):
             for name in ("zscores.tsv", "zscores.json"):
                 derivative(record.prefix, name).unlink()
             changed = True
