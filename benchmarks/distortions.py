@@ -84,6 +84,36 @@ def with_voxels(*sizes_mm: float) -> Callable[[Subject], Volume]:
     return averaged
 
 
+def subsampled(s: Subject) -> Volume:
+    return resample(s.scan, s.scan.grid.with_spacing(2.0), order=0)
+
+
+def faint(s: Subject) -> Volume:
+    """Grey matter is brighter, in proportion, by 40% of its step to white matter."""
+    gm = s.clean.gm.placed_on(s.scan.grid).data
+    return s.scan.with_data(s.scan.data * (1 + 0.4 * gm * (s.white / np.median(s.scan.data[gm > 0.95]) - 1)))
+
+
+def _above_the_cavity(s: Subject) -> tuple[np.ndarray, np.ndarray]:
+    """Each voxel's distance in mm from the intracranial mask, and how far it belongs to the vault, from 0 to 1."""
+    vault = np.clip((s.mni[..., 2] - 0.25 * np.minimum(s.mni[..., 1] + 20, 0) + 15) / 20, 0, 1)
+    return ndimage.distance_transform_edt(~s.icv_mask, s.scan.grid.spacing), vault
+
+
+def bright_marrow(s: Subject) -> Volume:
+    distance, vault = _above_the_cavity(s)
+    return s.painted(smooth(s.scan.with_data((np.abs(distance - 3) < 1.5) & (vault > 0.5)), 0.6).data, s.white)
+
+
+def thick_skull(s: Subject) -> Volume:
+    """The first 5 mm of the vault are stretched to 8."""
+    distance, vault = _above_the_cavity(s)
+    outwards = (s.voxels - np.argwhere(s.icv_mask).mean(axis=0)) * s.scan.grid.spacing
+    outwards *= (3 * vault * np.clip((distance - 1) / 7, 0, 1) / (np.linalg.norm(outwards, axis=-1) + 1e-3))[..., None]
+    source = np.moveaxis(s.voxels - outwards / s.scan.grid.spacing, -1, 0)
+    return s.scan.with_data(ndimage.map_coordinates(s.scan.data, source, order=3, mode="nearest").clip(0))
+
+
 DIFFICULT: dict[str, Callable[[Subject], Volume]] = {
     "Pose off by 30 degrees and 100 mm": turned,
     "40% bias field": biased,
@@ -94,7 +124,12 @@ DIFFICULT: dict[str, Callable[[Subject], Volume]] = {
     "MP2RAGE background": mp2rage,
     "Heavy defacing": defaced,
     "1 x 1 x 2 mm": with_voxels(1, 1, 2),
-    "2 mm": with_voxels(2, 2, 2),
+    "2 mm, averaged": with_voxels(2, 2, 2),
+    "2 mm, subsampled": subsampled,
+    "Faint contrast": faint,
+    "A gamma of 0.5": lambda s: s.scan.with_data(np.sqrt(s.scan.data)),
+    "Bright marrow": bright_marrow,
+    "A vault 3 mm thicker": thick_skull,
 }
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
+from bids_app.imaging.spline import Spline
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, scaling
-from bids_app.perfusion.spline import Spline
 
 PADDING = 20  # voxels, which keep the far side of the transform's period away
 TURN_RADIANS, SHIFT_MM, BIAS, NOISE = 0.04, 2.0, 0.08, 0.025  # the last is a share of white matter's intensity

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-SET_ASIDE = 4  # as in scripts/fit_intracranial.py
+from scripts.training import SET_ASIDE
 
 
 def read_cohort(bids: Path, output: Path) -> pd.DataFrame:

@@ -25,13 +25,12 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.templates.builtin import load_template
 from bids_app.templates.networks import Network
-from scripts.training import parse_folder, people, read_person, save_network, smooth_field, train
+from scripts.training import SET_ASIDE, parse_folder, people, read_person, save_network, smooth_field, train
 
 STEP_MM = 0.5
 FINE_MM = np.arange(-16.0, 24.0, STEP_MM, dtype=np.float32)
 VARIANTS, RAYS_EACH = 20, 400  # of each head
 WIDTHS, EPOCHS = (128, 64, 1), 10
-SET_ASIDE = 4  # one head in this many, from the first
 BONE = 0.1  # over white matter, in these scans
 RAYS = intracranial_rays(load_template().signed_distance)
 EVEN_SHRINKING = np.sum((RAYS.feet - BRAIN_CENTRE) * RAYS.normals, axis=1, keepdims=True, dtype=np.float32) / 80

@@ -8,13 +8,13 @@ has a vote too, and alone draws the borders that DLMUSE's protocol lacks.
 
 import numpy as np
 
-from bids_app.anatomy.pipeline import Classified
+from bids_app.anatomy.pipeline import Classified, classify, prepare
 from bids_app.imaging.filters import gaussian
 from bids_app.imaging.resample import resample
 from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import load_template
 from bids_app.templates.networks import PARCELS_PATH
-from scripts.training import classified_heads, parse_folder, save_image
+from scripts.training import parse_folder, save_image, seen_heads
 
 # Each DKT parcel's number, and the right-side Neuromorphometrics gyri that lie wholly or partly in it.
 GYRI = {
@@ -27,10 +27,12 @@ GYRI = {
 }  # fmt: skip
 LEFT, RIGHT, FIRST_GYRUS = 1000, 2000, 100
 VOTE_SIGMA_MM = 1.5
-CEREBRA_WEIGHT = 0.6  # against 1 for all the heads together
+CEREBRA_WEIGHT = 0.8  # against 1 for all the heads together
+# DKT's entorhinal cortex reaches further back than Neuromorphometrics'. With this vote, ours ends between the two.
+ENTORHINAL, PARAHIPPOCAMPAL_GYRUS, SHARED_VOTE = 6, 170, 0.2
 
 
-def make_parcels(heads: list[tuple[Classified, Volume]], cerebra_weight: float = CEREBRA_WEIGHT) -> Volume:
+def make_parcels(heads: list[tuple[Classified, Volume]]) -> Volume:
     territories = load_template().territories
     right = territories.crop(bounding_box(load_template().labels.data > RIGHT, margin=np.array([0, 8, 8])))
     gyri, voxels = [], []
@@ -50,7 +52,9 @@ def make_parcels(heads: list[tuple[Classified, Volume]], cerebra_weight: float =
     total, best, winner = votes(voxels) + 0.01, np.zeros(right.data.shape), right.data.copy()
     for parcel, members in GYRI.items():
         score = votes(voxels[np.isin(gyri, members)]) / total
-        score += cerebra_weight * gaussian(right.data == RIGHT + parcel, VOTE_SIGMA_MM)
+        if parcel == ENTORHINAL:
+            score += SHARED_VOTE * votes(voxels[gyri == PARAHIPPOCAMPAL_GYRUS]) / total
+        score += CEREBRA_WEIGHT * gaussian(right.data == RIGHT + parcel, VOTE_SIGMA_MM)
         winner[(score > best) & (right.data > RIGHT)] = RIGHT + parcel
         best = np.maximum(best, score)
     moved, parcels = right.with_data(winner).placed_on(territories.grid).data, territories.data.copy()
@@ -61,4 +65,5 @@ def make_parcels(heads: list[tuple[Classified, Volume]], cerebra_weight: float =
 
 
 if __name__ == "__main__":
-    save_image(PARCELS_PATH, make_parcels(classified_heads(parse_folder(__doc__))))
+    scans = seen_heads(parse_folder(__doc__))
+    save_image(PARCELS_PATH, make_parcels([(classify(prepare(scan)), labels) for scan, labels in scans]))

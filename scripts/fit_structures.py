@@ -2,21 +2,24 @@
 
     python -m scripts.fit_structures FOLDER
 
-FOLDER is that of `fit_intracranial.py`, which must be run first. The labels are DLMUSE's. Every other head is
-used, which leaves the rest to check the result on.
+FOLDER is that of `fit_intracranial.py`, which must be run first. The labels are DLMUSE's. The same heads are
+set aside. The rest are healthy, so each is also seen with hippocampal atrophy and with faint contrast.
 """
 
 import numpy as np
 from scipy.special import softmax
 
-from bids_app.anatomy.deep_priors import CLASSES, atlas_at, find_zone, patch_image, read_patches, voxel_features
-from bids_app.anatomy.pipeline import Classified
-from bids_app.imaging.filters import gaussian
+from bids_app.anatomy.deep import PART_MM
+from bids_app.anatomy.deep_priors import CLASSES, NUCLEI, atlas_at, find_zone, patch_image, read_patches, voxel_features
+from bids_app.anatomy.pipeline import Classified, Prepared, classify, prepare
+from bids_app.imaging.filters import gaussian, smooth
 from bids_app.imaging.resample import resample
-from bids_app.imaging.volume import Grid, Volume
+from bids_app.imaging.spline import resample_exactly
+from bids_app.imaging.transform import Transform
+from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.templates.builtin import DEEP_CORNERS, load_template
 from bids_app.templates.networks import ATLAS_PATH, ATLAS_STEPS, Network, load_atlas
-from scripts.training import classified_heads, parse_folder, save_image, save_network, smooth_field, train
+from scripts.training import parse_folder, save_image, save_network, seen_heads, smooth_field, train
 
 # Neuromorphometrics' numbers, with DLMUSE's for the white matter. All others are CSF.
 NUMBERS = {
@@ -27,9 +30,13 @@ NUMBERS = {
 }  # fmt: skip
 MEDIAL_TEMPORAL = [CLASSES.index(name) for name in ("hippocampus", "amygdala", "inferior_lateral_ventricle")]
 ATLAS_SIGMA_MM = 0.7
-VARIANTS, VOXELS_EACH = 4, 4000  # of each head
-WIDTHS, EPOCHS = (96, 64, len(CLASSES)), 6
-RESIZING = 6.0  # mm²: the atlas's hippocampus is up to a quarter too large or too small
+PLAIN_VARIANTS, PALE_VARIANTS, VOXELS_EACH = 4, 2, 4000  # of each head
+WIDTHS, EPOCHS = (192, 96, len(CLASSES)), 8
+# In mm², times the slope of a blurred label. Seven takes about a quarter of a hippocampus.
+RESIZING, SHRINKING, WIDENING = 7.0, (-6.0, 13.0), (0.0, 12.0)
+WARPED_SHARE = 0.85
+FADING = (0.15, 0.5)  # of the step from grey to white matter
+KNOTS, KNOT_SDS = np.array([0, 0.5, 1, 1.5, 2, 2.3]), np.array([0.03, 0.07, 0.08, 0.08, 0.04, 0.04])  # of levels
 
 
 def as_classes(labels: Volume) -> Volume:
@@ -69,29 +76,56 @@ def outward_slope(atlas: Volume) -> Volume:
     return atlas.with_data(np.stack(np.gradient(blurred), axis=-1))
 
 
+def atrophy(classes: Volume, random: np.random.Generator) -> Transform:
+    """Return a warp that pulls an image so that the hippocampus shrinks, or grows a little, and the horn may widen."""
+
+    def inwards(name: str, sigma_mm: float) -> np.ndarray:
+        blurred = smooth(classes.with_data(classes.data == CLASSES.index(name)), sigma_mm).data
+        return np.stack(np.gradient(blurred, *classes.grid.spacing), axis=-1)
+
+    shifts = random.integers(2) * random.uniform(*WIDENING) * inwards("inferior_lateral_ventricle", 2.5)
+    shifts -= random.uniform(*SHRINKING) * inwards("hippocampus", 3.0)
+    return Transform(displacement=classes.with_data(np.float32(shifts * (random.random() < WARPED_SHARE))))
+
+
 def training_rows(
-    head: Classified, labels: Volume, atlas: Volume, slope: Volume, random: np.random.Generator
+    head: Classified, labels: Volume, variants: int, slope: Volume, random: np.random.Generator
 ) -> np.ndarray:
-    """Return some voxels' features and then their class, under other contrasts and worse fits of the template."""
-    box, classes = deep_part(head, as_classes(labels))
+    """Return some voxels' features and then their class, with other shapes, contrasts and fits of the template.
+
+    The labels are exact only at the voxels' centres, so each patch is read around the place that a centre moves to.
+    """
+    (box, classes), atlas = deep_part(head, as_classes(labels)), load_atlas()
     zone = find_zone(head.tissues.level.crop(box), head.icv_mask.data[box], head.deep_fit, atlas, load_template())
-    usual, voxels, image = atlas_at(atlas, zone.points), np.argwhere(zone.inside), patch_image(zone.level)
-    chance = (1.15 - usual.max(axis=1)).astype(float) * (1 + 3 * (usual[:, MEDIAL_TEMPORAL].sum(axis=1) > 0.01))
+    usual, image = atlas_at(atlas, zone.points), patch_image(zone.level)
+    centres, fine = apply_matrix(image.affine, np.argwhere(zone.inside)), image.grid.with_spacing(PART_MM)
+    interest = (1.15 - usual.max(axis=1)).astype(float) * (1 + 3 * (usual[:, MEDIAL_TEMPORAL].sum(axis=1) > 0.01))
     rows = []
-    for _ in range(VARIANTS):
-        chosen = random.choice(len(voxels), VOXELS_EACH, p=chance / chance.sum())
-        points, patches = zone.points[chosen], read_patches(image, voxels[chosen], zone.points[chosen], zone.axes)
-        knots = np.array([0, 0.5, 1, 1.5, 2, 2.3])
-        patches = np.interp(patches, knots, knots + random.normal(0, [0.03, 0.07, 0.08, 0.08, 0.04, 0.04]))
-        patches += 0.04 * smooth_field(points, 15, random)[:, None] + random.normal(
-            0, random.uniform(0, 0.1), patches.shape
-        )
+    for _ in range(variants):
+        warp = atrophy(image.with_data(classes), random)
+        chance = interest / np.maximum(warp.jacobian(image.grid)[zone.inside], 0.3)
+        chosen = random.choice(len(centres), VOXELS_EACH, p=chance / chance.sum())
+        moved, warped = warp.inverse(image.grid)(centres[chosen]), resample_exactly(image, fine, warp)
+        voxels, turn = apply_matrix(np.linalg.inv(fine.affine), moved), zone.turn * random.uniform(0.95, 1.05)
+        patches = read_patches(warped, voxels, zone.points[chosen], turn)
+        # The template's fit follows the warp only in part.
+        points = head.deep_fit(centres[chosen] + random.uniform(0, 0.7) * (moved - centres[chosen]))
+        patches = np.interp(patches, KNOTS, KNOTS + random.normal(0, KNOT_SDS))
+        patches += 0.04 * smooth_field(points, 15, random)[:, None]
+        patches += random.uniform(0, 0.1) * random.standard_normal(patches.shape, np.float32)
         points = np.c_[np.abs(points[:, 0]), points[:, 1:]]
         points += random.uniform(-RESIZING, RESIZING) * atlas_at(slope, points)
         points += 0.3 * np.stack([smooth_field(points, 8, random) for _ in range(3)], axis=1)
         features = voxel_features(patches, atlas_at(atlas, points), points, zone.grown[chosen])
         rows.append(np.c_[features, classes[zone.inside][chosen]])
     return np.vstack(rows, dtype=np.float16)
+
+
+def paler(prepared: Prepared, head: Classified, labels: Volume, random: np.random.Generator) -> Volume:
+    """Return the scan with grey matter nearer to white, and the nuclei as bright as white matter or more."""
+    scan, contrast = prepared.corrected, prepared.contrast
+    grey = np.maximum(head.tissues.gm.placed_on(scan.grid).data, as_classes(labels).data < len(NUCLEI))
+    return scan.with_data(scan.data * (1 + grey * random.uniform(*FADING) * (contrast.white / contrast.grey - 1)))
 
 
 def fit(rows: list[np.ndarray]) -> Network:
@@ -104,11 +138,16 @@ def fit(rows: list[np.ndarray]) -> Network:
 
 
 def main() -> None:
-    heads, random = classified_heads(parse_folder(__doc__)), np.random.default_rng(0)
-    save_atlas(make_atlas(heads))
-    atlas = load_atlas()
-    slope = outward_slope(atlas)
-    save_network("structures", fit([training_rows(head, labels, atlas, slope, random) for head, labels in heads]))
+    random, plain, pale = np.random.default_rng(0), [], []
+    for scan, labels in seen_heads(parse_folder(__doc__)):
+        head = classify(prepared := prepare(scan))
+        plain.append((head, labels))
+        pale.append((classify(prepare(paler(prepared, head, labels, random))), labels))
+    save_atlas(make_atlas(plain))
+    slope = outward_slope(load_atlas())
+    rows = [training_rows(head, labels, PLAIN_VARIANTS, slope, random) for head, labels in plain]
+    rows += [training_rows(head, labels, PALE_VARIANTS, slope, random) for head, labels in pale]
+    save_network("structures", fit(rows))
 
 
 if __name__ == "__main__":

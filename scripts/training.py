@@ -9,11 +9,11 @@ import nibabel as nib
 import numpy as np
 
 from bids_app.anatomy.head import repair
-from bids_app.anatomy.pipeline import Classified, classify, prepare
 from bids_app.imaging.volume import Volume
 from bids_app.io.images import read_volume
 from bids_app.templates.networks import Network, network_path
 
+SET_ASIDE = 4  # one head in this many, from the first, is left to check the result on
 BATCH, RATE, DECAY = 512, 3e-3, 0.02
 KEEP_MEAN, KEEP_SQUARE = 0.9, 0.995
 
@@ -34,10 +34,9 @@ def read_person(folder: Path, person: str) -> tuple[Volume, Volume]:
     return repair(read_volume(folder / f"{person}/anat/{person}_T1w.nii.gz")), labels.reoriented()
 
 
-def classified_heads(folder: Path) -> list[tuple[Classified, Volume]]:
-    """Process every other head, which leaves the rest to check the result on. Each comes with its labels."""
-    scans = (read_person(folder, person) for person in people(folder)[::2])
-    return [(classify(prepare(scan)), labels) for scan, labels in scans]
+def seen_heads(folder: Path) -> list[tuple[Volume, Volume]]:
+    """Read the scan and the labels of each person who is not set aside."""
+    return [read_person(folder, person) for index, person in enumerate(people(folder)) if index % SET_ASIDE]
 
 
 def save_image(path: Path, volume: Volume) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bids_app.imaging.arrays import dilated
 from bids_app.imaging.filters import gaussian
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import coarsen, resample
@@ -23,6 +24,7 @@ LOCAL_SHRINKAGE = 0.05  # of the brain's mean weight: with less evidence than th
 PRIOR_FLOOR = 0.02  # lets a voxel overrule a template that does not fit it
 FIELD_MM = 4.0  # the polynomial is evaluated this far apart, and interpolated
 GREY, WHITE = 0, 1
+GREY_WEIGHT = 0.25  # grey matter is mixed with its neighbours by an amount that varies from lobe to lobe
 # These are neither as dark as cortex nor as bright as white matter, and would pass for a bias.
 PALE = [label for name in ("thalamus", "putamen", "pallidum", "ventral_diencephalon") for label in both_sides(name)]
 
@@ -36,7 +38,8 @@ class _Samples:
 
 def _sample(image: Volume, template_to_scan: Transform, template: Template) -> _Samples:
     grid = template.icv.grid.with_spacing(SAMPLE_MM)
-    inside = resample(template.icv, grid, order=0).data & ~np.isin(resample(template.labels, grid, order=0).data, PALE)
+    pale = dilated(np.isin(resample(template.labels, grid, order=0).data, PALE))  # the rough fit is a few mm off
+    inside = resample(template.icv, grid, order=0).data & ~pale
     gm, wm = (resample(tissue, grid).data[inside] for tissue in (template.gm, template.wm))
     points = template_to_scan.on_grid(grid)[inside]
     # Interpolation would blur coarse voxels more than fine ones, and the field would follow the voxel size.
@@ -64,6 +67,7 @@ def _residuals(samples: _Samples, log_field: np.ndarray, shares: np.ndarray) -> 
     shares /= shares.sum(axis=0)
     # CSF is too dark, and too mixed with tissue, to tell the field.
     precisions = shares[[GREY, WHITE]] / variances[[GREY, WHITE]]
+    precisions[GREY] *= GREY_WEIGHT
     return precisions.sum(axis=0), (precisions * (corrected - means[[GREY, WHITE]])).sum(axis=0)
 
 

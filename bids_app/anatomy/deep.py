@@ -7,33 +7,48 @@ shows, so the edges of the ventricles are drawn again from each voxel's own inte
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
 
-from bids_app.anatomy.deep_priors import CLASSES, NUCLEI, STRUCTURE_COUNT, Zone, atlas_at, find_zone, structure_priors
+from bids_app.anatomy.deep_priors import (
+    CLASSES,
+    LEAST_REACH,
+    NUCLEI,
+    STRUCTURE_COUNT,
+    Zone,
+    atlas_at,
+    find_zone,
+    structure_priors,
+)
 from bids_app.anatomy.tissue import Tissues
 from bids_app.imaging.filters import smooth
+from bids_app.imaging.spline import resample_exactly
 from bids_app.imaging.transform import Transform
 from bids_app.templates.builtin import Template
 from bids_app.templates.networks import load_atlas, load_network
 
-HIPPOCAMPUS, CSF, CORTEX, WHITE = map(CLASSES.index, ("hippocampus", "csf", "cortex", "white"))
+HIPPOCAMPUS, AMYGDALA, CSF, CORTEX, WHITE = map(CLASSES.index, ("hippocampus", "amygdala", "csf", "cortex", "white"))
 VENTRICULAR, FLUID = slice(len(NUCLEI), STRUCTURE_COUNT), slice(len(NUCLEI), CSF + 1)
+PART_MM = 1.0
+# Factors on the network's odds where voxels have two parts a side. With them, 15 heads keep their volumes at 2 mm.
+COARSE_ODDS = {"hippocampus": 1.25, "inferior_lateral_ventricle": 2.6}
 SHARPENING = 3  # a power on the odds. Soft tails follow the atlas rather than the scan, and so hide atrophy.
-HIPPOCAMPUS_ODDS = 0.45  # DLMUSE's hippocampus is a tenth larger than a manual one
 SOLID_LEVELS = (0.1, 0.8)  # no tissue is darker than the first, and any can be as dark as the second
 FLUID_FLOOR = 0.02  # CSF can take the place of any tissue
 SURE_WHITE_SHARE = 0.15  # with less of cortex than this against white matter, grey is a lesion or the rim of a nucleus
 
-# The log-odds of a ventricle, by logistic regression on the manual labels of five young adults.
-PER_NETWORK, PER_ATLAS, PER_LEVEL, PER_DIP = 0.54, 0.48, 3.9, 4.4
-VENTRICLE_LOG_ODDS = np.array([-1.2, -0.3, -2.2, -1.8], np.float32)  # in the order of `VENTRICLES`
-LEAST_NETWORK, LEAST_ATLAS, BRIGHTEST_PLEXUS = 1e-5, 2e-3, 1.2
+# The log-odds of a ventricle, by logistic regression on the manual labels of 15 young adults.
+PER_NETWORK, PER_NEARBY, PER_ATLAS, PER_CISTERN, PER_LEVEL, PER_DIP = 0.24, 0.61, 0.18, -0.26, 0.41, 2.3
+VENTRICLE_LOG_ODDS = np.array([-1.0, -0.45, -1.0, -1.5], np.float32)  # in the order of `VENTRICLES`
+BRIGHTEST_PLEXUS = 1.2
+NEARBY_SIGMA_MM = 1.0  # the network finds a thin horn only where it is darkest, and tracers join those places
 DIP_SIGMA_MM = 1.5  # a sheet of CSF is not dark, only darker than this much around it
 
 
 @dataclass(frozen=True, eq=False)
 class DeepShares:
-    voxels: tuple[np.ndarray, ...]  # indices of the voxels that a deep structure may reach
+    voxels: np.ndarray  # flat indices of the voxels that a deep structure may reach
     shares: np.ndarray  # (voxels, CLASSES); each row sums to 1
+    rim: np.ndarray  # the part of white matter's share that is grey: the blurred edge of the hippocampus or amygdala
     right_side: np.ndarray
 
 
@@ -42,12 +57,13 @@ def _ventricles(zone: Zone, usual: np.ndarray, priors: np.ndarray) -> np.ndarray
     held = zone.level.with_data(np.clip(zone.level.data, 0, 2))
     level = held.data[zone.inside]
     dip = smooth(held, DIP_SIGMA_MM).data[zone.inside] - level
+    own = PER_LEVEL * np.minimum(level, BRIGHTEST_PLEXUS) + PER_DIP * dip + PER_CISTERN * np.log(priors[:, CSF] + 1e-3)
     usual, priors = usual[:, VENTRICULAR].copy(), priors[:, VENTRICULAR].copy()
     usual[:, 0] = np.maximum(usual[:, 0], zone.grown)
     priors[:, 0] = np.maximum(priors[:, 0], np.minimum(zone.grown, 1) ** 4)  # wider than any that the network has seen
-    by_network = np.log((priors + LEAST_NETWORK) / (1 - priors + LEAST_NETWORK))
-    log_odds = PER_NETWORK * by_network + PER_ATLAS * np.log(usual + LEAST_ATLAS) + VENTRICLE_LOG_ODDS
-    log_odds += (PER_LEVEL * np.minimum(level, BRIGHTEST_PLEXUS) + PER_DIP * dip)[:, None]
+    nearby, by_network = zone.smoothed(priors, NEARBY_SIGMA_MM), np.log((priors + 1e-5) / (1 - priors + 1e-5))
+    log_odds = PER_NETWORK * by_network + PER_NEARBY * np.log((nearby + 1e-4) / (1 - nearby + 1e-2))
+    log_odds += PER_ATLAS * np.log(usual + 2e-3) + VENTRICLE_LOG_ODDS + own[:, None]
     np.maximum(log_odds, by_network, out=log_odds)
     odds = np.exp(SHARPENING * np.clip(log_odds, -8, 8))
     return odds / (1 + odds.sum(axis=1, keepdims=True))
@@ -59,7 +75,6 @@ def share_out(zone: Zone, usual: np.ndarray, priors: np.ndarray, gm: np.ndarray,
     solid = np.interp(zone.level.data[zone.inside], SOLID_LEVELS, (0, 1)).astype(np.float32) ** 2
     odds = priors * solid[:, None] + 1e-6
     odds[:, VENTRICULAR], odds[:, CSF] = 0, priors[:, CSF] + FLUID_FLOOR * (1 - solid)
-    odds[:, HIPPOCAMPUS] *= HIPPOCAMPUS_ODDS
     shares = odds**SHARPENING
     shares *= ((1 - ventricles.sum(axis=1)).clip(0) / shares.sum(axis=1))[:, None]
     shares[:, VENTRICULAR] = ventricles
@@ -73,15 +88,30 @@ def share_out(zone: Zone, usual: np.ndarray, priors: np.ndarray, gm: np.ndarray,
 
 
 def label_deep(tissues: Tissues, icv_mask: np.ndarray, scan_to_template: Transform, template: Template) -> DeepShares:
-    """Segment the nuclei and ventricles.
+    """Segment the nuclei and ventricles. A coarse voxel has the mean shares of its parts, which are about 1 mm wide.
 
     `scan_to_template` is the warp that was refined on them, and bounds the search.
     """
     assert scan_to_template.displacement is not None
     box, atlas = tissues.level.grid.box_around(scan_to_template.displacement.grid.corners), load_atlas()
-    zone = find_zone(tissues.level.crop(box), icv_mask[box], scan_to_template, atlas, template)
+    level = tissues.level.crop(box)
+    parts = np.maximum(np.rint(level.grid.spacing / PART_MM), 1).astype(int)
+    if parts.max() > 1:
+        level = resample_exactly(level, level.grid.with_spacing(level.grid.spacing / parts))
+    owners = np.ix_(*(np.arange(side.start, side.stop).repeat(count) for side, count in zip(box, parts, strict=True)))
+    zone = find_zone(level, icv_mask[owners], scan_to_template, atlas, template)
+    indices = [own.ravel()[index] for own, index in zip(owners, np.nonzero(zone.inside), strict=True)]
+    flat = np.ravel_multi_index(indices, icv_mask.shape)
+
     usual = atlas_at(atlas, zone.points)
     priors = structure_priors(zone, usual, load_network("structures"))
-    shares = share_out(zone, usual, priors, tissues.gm.data[box][zone.inside], tissues.wm.data[box][zone.inside])
-    voxels = tuple(index + side.start for index, side in zip(np.nonzero(zone.inside), box, strict=True))
-    return DeepShares(voxels, shares, zone.points[:, 0] > 0)
+    priors *= np.array([COARSE_ODDS.get(name, 1) for name in CLASSES]) ** (parts.mean() - 1)
+    priors /= priors.sum(axis=1, keepdims=True)
+    gm, wm = tissues.gm.data.take(flat), tissues.wm.data.take(flat)
+    shares = share_out(zone, usual, priors, gm, wm)
+    voxels, rows, counts = np.unique(flat, return_inverse=True, return_counts=True)
+    mean = coo_array((1 / counts[rows].astype(np.float32), (rows, np.arange(len(flat)))))
+    shares, near = mean @ shares, mean @ (usual[:, HIPPOCAMPUS] + usual[:, AMYGDALA])
+    unclaimed = tissues.gm.data.take(voxels) - shares[:, : len(NUCLEI)].sum(axis=1) - shares[:, CORTEX]
+    rim = np.clip(unclaimed, 0, shares[:, WHITE]) * np.minimum(near / LEAST_REACH, 1)
+    return DeepShares(voxels, shares, rim, mean @ zone.points[:, 0] > 0)

@@ -26,10 +26,10 @@ CLASSES = (*NUCLEI, *VENTRICLES, "csf", "cortex", "white")
 STRUCTURE_COUNT = len(NUCLEI) + len(VENTRICLES)
 LEAST_REACH = 0.01  # with less probability of any structure than this, a voxel is left to the tissue maps
 GROWN_SIGMA_MM = 0.8
-PATCH_RESOLUTION_MM = 1.5
-_CUBE = np.array(list(np.ndindex(3, 3, 3))) - 1
-_STEPS = np.abs(_CUBE).sum(axis=1)
-PATCH_MM = np.concatenate([2 * _CUBE, 4 * _CUBE[(_STEPS == 1) | (_STEPS == 2)], 6 * _CUBE[_STEPS == 1]])
+PATCH_RESOLUTION_MM = 1.0
+_CUBE = np.array(list(np.ndindex(7, 7, 7))) - 3
+_STEPS, _NEAR = np.abs(_CUBE).sum(axis=1), np.abs(_CUBE).max(axis=1) == 1
+PATCH_MM = np.concatenate([2 * _CUBE[_STEPS <= 3], 4 * _CUBE[_NEAR & (_STEPS == 2)], 8 * _CUBE[_STEPS == 1]])
 BRIGHTEST_LEVEL = 2.3
 PLACE_MM = 20.0
 BLOCK = 4096  # voxels at a time, which stay in the processor's cache
@@ -43,7 +43,13 @@ class Zone:
     inside: np.ndarray
     points: np.ndarray  # (voxels, 3) in the template, mm
     grown: np.ndarray  # (voxels,): the share of CSF that is joined to a lateral ventricle
-    axes: np.ndarray  # 3 x 3: one mm along each of the template's axes, in the scan's voxels
+    turn: np.ndarray  # 3 x 3: the directions of the template's axes in the scan
+
+    def smoothed(self, values: np.ndarray, sigma_mm: float) -> np.ndarray:
+        """Smooth `values` (voxels, channel), which are taken to be zero outside the zone."""
+        data = np.zeros((*self.inside.shape, values.shape[1]), np.float32)
+        data[self.inside] = values
+        return masked(smooth(self.level.with_data(data), sigma_mm).data, self.inside)
 
 
 def atlas_at(atlas: Volume, points: np.ndarray) -> np.ndarray:
@@ -62,20 +68,21 @@ def find_zone(level: Volume, allowed: np.ndarray, to_template: Transform, atlas:
     reach = atlas_at(atlas.with_data(atlas.data[..., :STRUCTURE_COUNT].sum(axis=-1)), points)
     inside = allowed & (reach + grown > LEAST_REACH)
     turn = polar(np.linalg.inv(to_template.matrix[:3, :3]))[0]
-    return Zone(level, inside, masked(points, inside), grown[inside], np.linalg.inv(level.affine[:3, :3]) @ turn)
+    return Zone(level, inside, masked(points, inside), grown[inside], turn)
 
 
-def read_patches(image: np.ndarray, voxels: np.ndarray, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Sample the image at `PATCH_MM` around each voxel. Patches on the left are mirrored."""
+def read_patches(image: Volume, voxels: np.ndarray, points: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """Sample the image at `PATCH_MM` around each voxel, along the axes `turn`. Patches on the left are mirrored."""
+    axes = np.linalg.inv(image.affine[:3, :3]) @ turn
     patches = np.empty((len(voxels), len(PATCH_MM)), np.float32)
     for side, rows in ((-1, points[:, 0] <= 0), (1, points[:, 0] > 0)):
         offsets = ((PATCH_MM * [side, 1, 1]) @ axes.T).astype(np.float32)
-        patches[rows] = interpolate(image, offsets[:, None] + voxels[rows].astype(np.float32), fill=None).T
+        patches[rows] = interpolate(image.data, offsets[:, None] + voxels[rows].astype(np.float32), fill=None).T
     return patches
 
 
-def patch_image(level: Volume) -> np.ndarray:
-    return blur_to(level.with_data(np.clip(level.data, 0, BRIGHTEST_LEVEL)), PATCH_RESOLUTION_MM).data
+def patch_image(level: Volume) -> Volume:
+    return blur_to(level.with_data(np.clip(level.data, 0, BRIGHTEST_LEVEL)), PATCH_RESOLUTION_MM)
 
 
 def voxel_features(patches: np.ndarray, usual: np.ndarray, points: np.ndarray, grown: np.ndarray) -> np.ndarray:
@@ -90,6 +97,6 @@ def structure_priors(zone: Zone, usual: np.ndarray, network: Network) -> np.ndar
     scores = np.empty_like(usual)
     for start in range(0, len(voxels), BLOCK):
         rows = slice(start, start + BLOCK)
-        patches = read_patches(image, voxels[rows], zone.points[rows], zone.axes)
+        patches = read_patches(image, voxels[rows], zone.points[rows], zone.turn)
         scores[rows] = network(voxel_features(patches, usual[rows], zone.points[rows], zone.grown[rows]))
     return softmax(scores, axis=1)

@@ -7,7 +7,9 @@ import numpy as np
 from bids_app.anatomy.deep import CORTEX, CSF, FLUID, WHITE, DeepShares
 from bids_app.anatomy.deep_priors import CLASSES, NUCLEI, STRUCTURE_COUNT
 from bids_app.anatomy.tissue import Tissues
+from bids_app.anatomy.volumes import RIM
 from bids_app.imaging.arrays import masked
+from bids_app.imaging.filters import smooth
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
@@ -19,6 +21,11 @@ from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES
 OUTER_CSF = LABELS["extraventricular_csf"]
 # Between these signed distances from the template's intracranial mask, what looks like brain stops being so.
 BRAIN_EDGE_MM = (-1.5, 0.0)
+SULCUS_SIGMA_MM, STEP_PER_SLOPE = (
+    1.2,
+    10.0,
+)  # the second is in mm², and gives a step of up to 3 mm
+IS_FOLDED = np.isin(np.arange(LABEL_LIMIT), labels_of("cortex", "cerebellar_grey"))
 
 
 def _white_labels() -> np.ndarray:
@@ -47,18 +54,40 @@ class Segmentation:
     label_ml: np.ndarray  # the soft volume of each label, indexed by its number
 
 
-def _locate(mask: Volume, scan_to_template: Transform, template: Template) -> tuple[np.ndarray, np.ndarray]:
-    """Return the template's territory at each voxel of the mask, and the voxel's probability of
-    lying within the brain.
+def _into_gyrus(level: Volume, voxels: np.ndarray) -> np.ndarray:
+    """Return a step (n, 3), in voxels, from each of these flat indices away from the CSF beside it."""
+    solid = smooth(level.with_data(np.clip(level.data, 0, 1)), SULCUS_SIGMA_MM).data
+    slopes = [
+        solid.take(voxels + stride, mode="clip") - solid.take(voxels - stride, mode="clip")
+        for stride in np.array(solid.strides) // solid.itemsize
+    ]
+    return np.stack(slopes, axis=1) * (STEP_PER_SLOPE / (2 * level.grid.spacing**2)).astype(np.float32)
+
+
+def _locate(
+    tissues: Tissues, mask: Volume, scan_to_template: Transform, template: Template
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the territory at each voxel of the mask, and the voxel's probability of lying within the brain.
+
+    Parcels meet in sulci, which the template's fit can miss by a few mm. So each bank takes the parcel of its gyrus.
     """
-    to_voxels = np.linalg.inv(template.signed_distance.affine)
-    voxels = masked(scan_to_template.then(to_voxels).on_grid(mask.grid), mask.data)
-    # The template's midline voxels carry the right's numbers; their left halves belong to the left.
-    x, midline = voxels[:, 0], float(to_voxels[0, 3])
-    x[(x < midline) & (x > midline - 1)] = midline - 1
+    to_voxels = scan_to_template.then(np.linalg.inv(template.signed_distance.affine))
+    midline = -float(template.signed_distance.affine[0, 3])
+
+    def territories(voxels: np.ndarray) -> np.ndarray:
+        x = voxels[:, 0]  # the template's midline voxels carry the right's numbers, though half of each is on the left
+        x[(x < midline) & (x > midline - 1)] = midline - 1
+        return interpolate(load_territories().data, voxels, order=0, fill=None)
+
+    voxels, index = masked(to_voxels.on_grid(mask.grid), mask.data), np.flatnonzero(mask.data)
+    territory = territories(voxels)
+    rows = np.flatnonzero(IS_FOLDED[territory] & (tissues.gm.data.take(index) > 0))
+    turn = (to_voxels.matrix @ mask.affine)[:3, :3].T.astype(np.float32)
+    inner = territories(voxels.take(rows, axis=0) + _into_gyrus(tissues.level, index[rows]) @ turn)
+    territory[rows] = np.where(IS_FOLDED[inner], inner, territory[rows])
     low, high = BRAIN_EDGE_MM
     brain = np.clip((high - interpolate(template.signed_distance.data, voxels, fill=None)) / (high - low), 0, 1)
-    return interpolate(load_territories().data, voxels, order=0, fill=None), brain
+    return territory, brain
 
 
 def label_structures(
@@ -69,9 +98,9 @@ def label_structures(
     Dura and vessels beyond the brain become CSF, dark white matter far from any cortex stays white matter, and the
     nuclei are grey matter however bright they are.
     """
-    territory, brain = _locate(mask, scan_to_template, template)
+    territory, brain = _locate(tissues, mask, scan_to_template, template)
     cortex, white = tissues.gm.data[mask.data] * brain, tissues.wm.data[mask.data] * brain
-    row = (np.cumsum(mask.data, dtype=np.int32) - 1)[np.ravel_multi_index(deep.voxels, mask.grid.shape)]
+    row = (np.cumsum(mask.data, dtype=np.int32) - 1)[deep.voxels]
     cortex[row], white[row] = deep.shares[:, CORTEX], deep.shares[:, WHITE]
     no_cortex = np.isin(territory, labels_of("white"))
     white[no_cortex] += cortex[no_cortex]
@@ -88,7 +117,10 @@ def label_structures(
     totals += np.bincount(numbers.ravel(), structures.ravel(), LABEL_LIMIT)
     won = structures.max(axis=1) > np.max([cortex[row], white[row], fluid[row]], axis=0)
     labels[row[won]] = numbers[won, structures[won].argmax(axis=1)]
-    cortex[row] += deep.shares[:, : len(NUCLEI)].sum(axis=1)
+    totals -= np.bincount(WHITE_LABEL[territory[row]], deep.rim, LABEL_LIMIT)
+    totals[RIM] = deep.rim.sum(dtype=float)
+    cortex[row] += deep.shares[:, : len(NUCLEI)].sum(axis=1) + deep.rim
+    white[row] -= deep.rim
     fluid[row] = deep.shares[:, FLUID].sum(axis=1)
 
     def unmasked(values: np.ndarray) -> Volume:

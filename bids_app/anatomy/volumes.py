@@ -9,10 +9,11 @@ from bids_app.anatomy.result import Anatomy
 from bids_app.imaging.volume import Volume
 from bids_app.templates.structures import LABELS, REGIONS, labels_of
 
+RIM = 1  # no voxel has this label: it holds the grey matter that lies in the rim of a structure, outside its border
 ROWS = {
-    "icv": tuple(LABELS.values()),
-    "brain": labels_of("cortex", "deep_grey", "cerebellar_grey", "white"),
-    "total_gm": labels_of("cortex", "deep_grey", "cerebellar_grey"),
+    "icv": (RIM, *LABELS.values()),
+    "brain": (RIM, *labels_of("cortex", "deep_grey", "cerebellar_grey", "white")),
+    "total_gm": (RIM, *labels_of("cortex", "deep_grey", "cerebellar_grey")),
     "total_wm": labels_of("white"),
     "total_csf": labels_of("ventricle", "csf"),
     **REGIONS,

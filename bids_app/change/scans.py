@@ -10,9 +10,9 @@ from bids_app.anatomy.result import Anatomy
 from bids_app.imaging.arrays import c_ordered, dilated, eroded
 from bids_app.imaging.filters import FWHM_PER_SIGMA, smooth
 from bids_app.imaging.resample import resample
+from bids_app.imaging.spline import Spline
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix, bounding_box
-from bids_app.perfusion.spline import Spline
 from bids_app.templates.structures import both_sides, labels_of
 
 HEAD_MARGIN_MM = 16.0  # around the intracranial mask: the skull, and room to smooth it

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bids_app.imaging.filters import FWHM_PER_SIGMA, smooth_within
+from bids_app.imaging.spline import Spline
 from bids_app.imaging.volume import Volume
 from bids_app.perfusion.acquisition import Acquisition
 from bids_app.perfusion.alignment import align_contrasts
@@ -12,7 +13,6 @@ from bids_app.perfusion.constants import GE_GAIN, Constant, Constants
 from bids_app.perfusion.masks import head_mask, widened
 from bids_app.perfusion.motion import HEAD_MARGIN_MM, Motion, align_like, link_contrasts, mean_of, moved_back, volume_at
 from bids_app.perfusion.realignment import distance_mm
-from bids_app.perfusion.spline import Spline
 from bids_app.perfusion.subtraction import Differences, known_mean
 
 FULL_RECOVERY_S = 5.0  # Alsop 2015

@@ -10,12 +10,12 @@ from itertools import islice, pairwise
 import numpy as np
 
 from bids_app.imaging.arrays import c_ordered
+from bids_app.imaging.spline import Spline
 from bids_app.imaging.volume import Volume, apply_matrix
 from bids_app.perfusion.acquisition import Acquisition, Timing
 from bids_app.perfusion.alignment import align_contrasts
 from bids_app.perfusion.masks import head_mask, widened
 from bids_app.perfusion.realignment import HEAD_RADIUS_MM, Realigner, distance_mm, parameters_of, pose_from
-from bids_app.perfusion.spline import Spline
 
 HEAD_MARGIN_MM = 8.0
 MAD_TO_SD = 1.4826

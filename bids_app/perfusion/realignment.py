@@ -8,8 +8,8 @@ points and one small product.
 import numpy as np
 
 from bids_app.imaging.filters import smooth
+from bids_app.imaging.spline import Spline
 from bids_app.imaging.volume import Volume, apply_matrix, scaling
-from bids_app.perfusion.spline import Spline
 
 SMOOTHING_MM = 2.0
 SAMPLES = 10_000  # the voxels with the steepest gradient

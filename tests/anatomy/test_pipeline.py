@@ -140,3 +140,25 @@ def test_an_old_brain_agrees_with_its_manual_labels(shared_data):
     assert min(dice(labels == ours, manual.data == theirs) for ours, theirs in ((17, 48), (53, 47))) > 0.8
     assert min(dice(labels == ours, manual.data == theirs) for ours, theirs in ((11, 37), (50, 36))) > 0.85
     assert min(dice(labels == ours, manual.data == theirs) for ours, theirs in ((4, 52), (43, 51))) > 0.9
+
+
+def test_paler_grey_matter_changes_no_main_volume(shared_data):
+    scan = read_volume(shared_data / "heads/sub-aomic/anat/sub-aomic_T1w.nii.gz")
+    clean = measure_anatomy(scan)
+    gm, wm = (tissue.placed_on(scan.grid).data for tissue in (clean.gm, clean.wm))
+    step = np.median(scan.data[wm > 0.95]) / np.median(scan.data[gm > 0.95]) - 1
+    found = measure_anatomy(scan.with_data(scan.data * (1 + 0.4 * step * gm)))
+    for name in ("icv", "total_gm", "hippocampus"):
+        assert found.volumes_ml[name] == pytest.approx(clean.volumes_ml[name], rel=0.03)
+
+
+def test_the_grey_map_keeps_the_blurred_edge_of_the_hippocampus():
+    head = simulated(1.0)
+    anatomy = measure_anatomy(head.scan)
+    labels, gm = on_scan(anatomy.labels, head), on_scan(anatomy.gm, head)
+    image = anatomy.corrected.data
+    grey, white = (np.median(image[np.isin(labels, numbers)]) for numbers in ((17, 53), (2, 41)))
+    edge = ndimage.binary_dilation(np.isin(labels, (17, 53))) & np.isin(labels, (2, 41))
+    half_grey = edge & (np.abs((image - grey) / (white - grey) - 0.5) < 0.15)
+    assert half_grey.sum() > 100 and 0.35 < gm[half_grey].mean() < 0.75
+    assert gm.sum() * head.scan.grid.voxel_ml == pytest.approx(anatomy.volumes_ml["total_gm"], rel=1e-4)

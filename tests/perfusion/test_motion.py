@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
+from bids_app.imaging.spline import Spline
 from bids_app.perfusion.motion import Motion, estimate_motion
 from bids_app.perfusion.realignment import distance_mm, parameters_of, pose_from
-from bids_app.perfusion.spline import Spline
 from bids_app.perfusion.subtraction import outlying, subtract
 from tests.perfusion import phantom
 from tests.perfusion.phantom import describe, fractions, rigid, series_of, volume_of

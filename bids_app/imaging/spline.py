@@ -1,7 +1,7 @@
 """Cubic B-spline interpolation.
 
-The label is a hundredth of the tissue's signal. Trilinear interpolation blurs each volume by an amount that depends on
-its shift, and the difference between two blurs would be larger than the label.
+Trilinear interpolation blurs by an amount that depends on the shift. The difference between two such blurs is larger
+than an ASL label, or a year's atrophy.
 """
 
 import numpy as np
@@ -10,7 +10,8 @@ from numba import prange
 from bids_app.imaging.filters import convolve
 from bids_app.imaging.interpolation import BLOCK, HALF, NEXT, ONE, ZERO, bracket, is_inside
 from bids_app.imaging.jit import inline, parallel_kernel
-from bids_app.imaging.transform import product
+from bids_app.imaging.transform import Transform, product
+from bids_app.imaging.volume import Grid, Volume
 
 _SIXTH = np.float32(1 / 6)
 _PAD = 2  # voxels that a spline reaches beyond the edge
@@ -64,3 +65,10 @@ class Spline:
         values = np.empty(len(voxels), np.float32)
         _sample(self._knots, np.ascontiguousarray(voxels, np.float32), matrix.astype(np.float32), values)
         return values
+
+
+def resample_exactly(volume: Volume, grid: Grid, transform: Transform | None = None) -> Volume:
+    """Resample a volume as `resample` does, but by the spline through its voxels."""
+    points = (transform or Transform()).on_grid(grid).reshape(-1, 3)
+    values = Spline(volume.data, exact=True)(points, np.linalg.inv(volume.affine))
+    return Volume(np.nan_to_num(values, copy=False).reshape(grid.shape), grid.affine)
