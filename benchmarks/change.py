@@ -3,9 +3,11 @@
     python -m benchmarks.change rescans ../shared/data/miccai2012
     python -m benchmarks.change heads T1W [T1W ...]
     python -m benchmarks.change strangers OUTPUT_DIR
+    python -m benchmarks.change simulated
 
 `rescans` puts each known change into the second of two real scans. `heads` makes both visits from one whole head.
-`strangers` takes the participant level's results of a study with one scan a person.
+`strangers` takes the participant level's results of a study with one scan a person. `simulated` follows the
+simulator's patients, whose atrophy turns tissue into CSF and moves nothing.
 """
 
 import argparse
@@ -32,11 +34,14 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, scaling
 from bids_app.io.images import read_volume
 from bids_app.quantities import VOLUME
+from bids_app.simulate.head import make_head
+from bids_app.simulate.people import PlannedVisit
+from bids_app.simulate.scanner import Site, scan_t1w
 from bids_app.templates.structures import LABELS, both_sides, labels_of
 
 HIPPOCAMPI = {"left_hippocampus": 48, "right_hippocampus": 47}  # Neuromorphometrics' numbers
 VENTRICLES = {"left_lateral_ventricle": 52, "right_lateral_ventricle": 51}
-BLUR_MM, STRANGERS, LOSSES = 1.0, 50, 5
+BLUR_MM, STRANGERS, LOSSES, PATIENTS = 1.0, 50, 5, 4
 SHOWN = ["brain", "cortical_gm", *HIPPOCAMPI, *VENTRICLES]
 
 
@@ -115,7 +120,8 @@ def atrophy(scan: T1wResult) -> Iterator[tuple[str, Volume, dict[str, Volume]]]:
 
     def made_up(loss: np.ndarray) -> Volume:
         around, room = (gaussian(data, 8.0 / labels.grid.spacing) for data in (loss, fluid))
-        return brain.with_data(loss - fluid * np.minimum(around / np.maximum(room, 0.01), 0.3))
+        gain = fluid * np.minimum(around / np.maximum(room, 0.01), 0.3)
+        return brain.with_data(loss - gain * (loss.sum() / gain.sum()))
 
     sides = {name: labels.with_data(labels.data == LABELS[name]) for name in HIPPOCAMPI}
     yield "hippocampi 5% smaller", labels.with_data(0.05 * np.isin(labels.data, both_sides("hippocampus"))), sides
@@ -175,12 +181,30 @@ def strangers(output_dir: Path) -> None:
         )
 
 
+def simulated() -> None:
+    names = ["brain", "cortical_gm", "temporal_gm", "hippocampus", "left_lateral_ventricle"]
+    for voxel_mm in (1.0, 2.0):
+        true, seen = [], []
+        for number in range(1, PATIENTS + 1):
+            scans, truths = [], []
+            for session, years in ((1, 0.0), (2, 2.0)):
+                visit = PlannedVisit(0, number, "AD", "F", 0, 70 + years, 1.0, session, years)
+                head = make_head(visit, voxel_mm, random := visit.passing())
+                scans.append(measured(scan_t1w(head, Site.numbered(0), random)))
+                truths.append(pd.Series(head.truth()[0])[names])
+            true.append(100 * (truths[1] / truths[0] - 1))
+            seen.append(change(*scans).percent[names])
+        print(f"{voxel_mm:g} mm, the share seen: {(sum(seen) / sum(true)).round(2).to_dict()}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=("rescans", "heads", "strangers"))
-    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("part", choices=("rescans", "heads", "strangers", "simulated"))
+    parser.add_argument("paths", type=Path, nargs="*")
     arguments = parser.parse_args()
-    if arguments.part == "heads":
+    if arguments.part == "simulated":
+        simulated()
+    elif arguments.part == "heads":
         heads(arguments.paths)
     else:
         (rescans if arguments.part == "rescans" else strangers)(arguments.paths[0])

@@ -52,7 +52,7 @@ def volumes_of(ids, header="participant_id"):
     return f"{header}\ticv\tvolume\n" + "".join(f"{name}\t{1400 + i}\t{5 + i / 7}\n" for i, name in enumerate(ids))
 
 
-def process(folder, stem, values, *, asl=False, fail=False, parameters=None, tables=None, **qc):
+def process(folder, stem, values, *, asl=False, fail=False, warnings=(), parameters=None, tables=None, **qc):
     """Put a raw scan in the dataset, and write `values` as its results through the participant level's own writer."""
     entities = dict(part.split("-") for part in stem.split("_"))
     folders = "/".join(f"{key}-{entities[key]}" for key in ("sub", "ses") if key in entities)
@@ -72,7 +72,7 @@ def process(folder, stem, values, *, asl=False, fail=False, parameters=None, tab
         for ending, columns in (tables or {}).items():
             out.table(ending, columns, {})
         details = {"Acquisition": PCASL, "T1w": stem} if asl else {"Acquisition": T1W, "SkullStripped": False}
-        out.verdict(Quality(("it is noise",) if fail else (), (), {}), details | qc)
+        out.verdict(Quality(("it is noise",) if fail else (), warnings, {}), details | qc)
 
     produce(Job(scan, scan.prefix(folder / "out"), scan.files, method, {}), compute, threads=1)
 

@@ -30,12 +30,24 @@ FOLD_SIGMA_MM = 4.0  # what is finer than this is the pattern of a person's fold
 
 @dataclass(frozen=True, eq=False)
 class _Comparison:
-    """What remains (n,) of the scans' difference, its weights, and the slopes (3, n) of their mean."""
+    """What remains (n,) of the scans' difference, its weights, and their mean with its slopes (3, n)."""
 
+    mean: np.ndarray
     residuals: np.ndarray
     weights: np.ndarray
     slopes: np.ndarray
     mean_steepness: float
+
+
+@dataclass(frozen=True, eq=False)
+class Remainder:
+    """The mean `values` of two scans that a field has aligned, and what remains of their difference."""
+
+    index: np.ndarray  # flat, of the voxels that count
+    trust: np.ndarray
+    values: np.ndarray
+    residuals: np.ndarray
+    mismatch_mm: float  # the shift that would explain the scans' noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +78,8 @@ class ImagePair:
         """Bring a field of the halved pair onto this one's nodes."""
         return 2 * interpolate(coarser, np.moveaxis(np.indices(self._nodes, np.float32), 0, -1) / 2, fill=None)
 
-    def fit(self, field: np.ndarray, steps: int, borders: Borders | None = None) -> tuple[np.ndarray, float]:
-        """Improve a field, and return it with the mismatch: the shift in mm that would explain the scans' noise."""
+    def fit(self, field: np.ndarray, steps: int, borders: Borders | None = None) -> np.ndarray:
+        """Improve a field. The mean growth within each of the `borders` meets no resistance."""
         for _ in range(steps):
             found, start, field = self._compare(field), field, field.copy()
             weighted = found.weights * found.slopes
@@ -77,7 +89,12 @@ class ImagePair:
             for _ in range(ROUNDS):
                 pushed = forces + np.float32(stiffness) * borders.pressure(field) if borders else forces
                 relax(field, start, hessians, pushed, STRIDE * stiffness, SWEEPS)
-        return field, self.spacing_mm * noise_sd(found.residuals) / np.sqrt(found.mean_steepness)
+        return field
+
+    def remainder(self, field: np.ndarray) -> Remainder:
+        found = self._compare(field)
+        mismatch_mm = self.spacing_mm * noise_sd(found.residuals) / np.sqrt(found.mean_steepness)
+        return Remainder(self._index, self._trust, found.mean, found.residuals, mismatch_mm)
 
     def likeness(self, field: np.ndarray) -> float:
         """Return the correlation of the scans' fine detail, once `field` has aligned them."""
@@ -149,4 +166,4 @@ class ImagePair:
         spoilt = local_ratio(self._places, residuals**2, np.ones_like(residuals), self._nodes, ARTEFACT_SIGMA_NODES)
         typical = np.float32(noise_sd(residuals) ** 2)
         weights *= typical / np.maximum(interpolate(spoilt, self._places), typical)
-        return _Comparison(residuals, weights, slopes, float(steepness.mean()))
+        return _Comparison(mean, residuals, weights, slopes, float(steepness.mean()))

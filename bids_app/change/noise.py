@@ -7,7 +7,8 @@ from bids_app.templates.structures import LABELS
 
 # A volume errs by a share that the whole brain has in common, and by a shift of its border, which goes as 1 / size.
 COMMON_PERCENT = 1.0  # SIENA's median error is 0.35%
-TISSUE_PERCENT_AT_1_ML, FLUID_PERCENT_AT_1_ML = 3.5, 14.0  # ventricles truly swell and shrink from day to day
+TISSUE_PERCENT_AT_1_ML = 3.8  # gives a hippocampus the 2.7% of the best method on old people's rescans (Cover 2016)
+FLUID_PERCENT_AT_1_ML = 14.0  # ventricles truly swell and shrink from day to day
 FAINT_NUCLEI, FAINT_FACTOR = ("thalamus", "putamen", "pallidum", "accumbens", "ventral_diencephalon"), 1.5
 # Of measures that are compared by each visit's own value: pooled regions, then single structures.
 OWN_LIMITS_PERCENT = {"thickness": (4.4, 7.3), "flow": (28.0, 38.0)}

@@ -8,6 +8,7 @@ from bids_app.anatomy.volumes import sum_rows
 from bids_app.change.borders import Borders
 from bids_app.change.deformation import ImagePair
 from bids_app.change.halfway import Matrices, fit_affine, rigid_start, volume_ratio
+from bids_app.change.mixing import growth_by_mixing
 from bids_app.change.nodes import STRIDE
 from bids_app.change.pair import LEAST_LIKENESS, PairChange
 from bids_app.change.scans import PreparedScan, VisitScan
@@ -54,18 +55,20 @@ def measure_pair(first: VisitScan, second: VisitScan, same_person: bool = False)
     fine, labels = _image_pair(scans, matrices, grid, stripped)
     middle = fine.halved()
     coarse = middle.halved()
-    shifts = middle.refined(coarse.fit(coarse.at_rest(), COARSE_STEPS)[0])
+    shifts = middle.refined(coarse.fit(coarse.at_rest(), COARSE_STEPS))
     likeness, aligned = middle.likeness(shifts), matrices[1] @ np.linalg.inv(matrices[0])
     if not (likeness >= LEAST_LIKENESS or same_person):
         return PairChange(likeness, aligned)
 
-    shifts = fine.refined(middle.fit(shifts, MIDDLE_STEPS)[0])
-    borders = Borders(fine.labels_halfway(labels[0], labels[1], shifts), LABEL_LIMIT)
-    shifts, mismatch_mm = fine.fit(shifts, FINE_STEPS, borders)
+    shifts = fine.refined(middle.fit(shifts, MIDDLE_STEPS))
+    labels = fine.labels_halfway(labels[0], labels[1], shifts)
+    borders = Borders(labels, LABEL_LIMIT)
+    shifts = fine.fit(shifts, FINE_STEPS, borders)
+    left = fine.remainder(shifts)
 
     skull_ratio = np.nan if stripped else _skull_ratio(scans, matrices, survey)
     scale = volume_ratio(matrices) / np.nan_to_num(skull_ratio, nan=1.0)
-    earlier, later = _sizes(borders, shifts, scale)
+    earlier, later = _sizes(borders.voxels, borders.growth(shifts) + growth_by_mixing(left, labels), scale)
     # The skull is the ruler: fluid takes whatever room the brain gives up. Without it, that fluid was not scanned.
     later[OUTER_CSF] += earlier.sum() - later.sum() if np.isfinite(skull_ratio) else np.nan
     log_ratios = _log_ratios(sum_rows(earlier), sum_rows(later))
@@ -74,12 +77,13 @@ def measure_pair(first: VisitScan, second: VisitScan, same_person: bool = False)
         if (other := second.atlases.get(name)) and other.regions == atlas.regions:
             one, two = _placed((atlas.labels, other.labels), matrices, grid)
             limit = 1 + max(int(one.max()), int(two.max()), *map(max, atlas.regions.values()))
-            sizes = _sizes(Borders(fine.labels_halfway(one, two, shifts), limit), shifts, scale)
+            own = Borders(fine.labels_halfway(one, two, shifts), limit)
+            sizes = _sizes(own.voxels, own.growth(shifts), scale)
             regions = {f"{name}_{region}": list(members) for region, members in atlas.regions.items()}
             log_ratios |= _log_ratios(*({row: size[at].sum() for row, at in regions.items()} for size in sizes))
     voxel_mm = float(max(scan.image.grid.spacing.max() for scan in (first, second)))
     percent_map = _percent_map(shifts, scale, grid, matrices[0], first.labels)
-    return PairChange(likeness, aligned, log_ratios, skull_ratio, mismatch_mm, voxel_mm, percent_map)
+    return PairChange(likeness, aligned, log_ratios, skull_ratio, left.mismatch_mm, voxel_mm, percent_map)
 
 
 def _grid(scans: Scans, matrices: Matrices, spacing_mm: float, margin_mm: float) -> Grid:
@@ -136,11 +140,11 @@ def _image_pair(scans: Scans, matrices: Matrices, grid: Grid, stripped: bool) ->
     return ImagePair(first, second, (cavity & scanned) * depth**2, steady, spacing), labels
 
 
-def _sizes(borders: Borders, shifts: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+def _sizes(voxels: np.ndarray, growth: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the size of each label at both visits, in one arbitrary unit. Label 0 has none."""
-    half = borders.growth(shifts) / 2
+    half = growth / 2
     half[0] = 0
-    return (borders.voxels - half) / np.sqrt(scale), (borders.voxels + half) * np.sqrt(scale)
+    return (voxels - half) / np.sqrt(scale), (voxels + half) * np.sqrt(scale)
 
 
 def _log_ratios(earlier: Mapping[str, float], later: Mapping[str, float]) -> dict[str, float]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.known_change import rescanned, shrinking, true_percent, warped
+from bids_app.anatomy.pipeline import measure_anatomy
 from bids_app.change.pair import METHOD_VERSION
 from bids_app.change.pipeline import measure_pair
 from bids_app.change.scans import AtlasLabels, VisitScan
@@ -15,6 +16,9 @@ from bids_app.imaging.arrays import dilated
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, bounding_box
+from bids_app.simulate.head import make_head
+from bids_app.simulate.people import PlannedVisit
+from bids_app.simulate.scanner import Site, scan_t1w
 from bids_app.templates.builtin import load_template
 from bids_app.templates.structures import LABELS, both_sides
 from tests.heads import affine
@@ -74,6 +78,18 @@ def test_change_between_two_copies_without_noise_is_no_artefact(anatomy):
     warp = shrinking(mask.with_data(0.1 * mask.data), 1.5)
     pair = measure_pair(scan, replace(scan, image=warped(scan.image, warp)))
     assert percent(pair, "left_hippocampus") == pytest.approx(true_percent(warp, mask), rel=0.15)
+
+
+def test_tissue_that_turns_into_fluid_is_lost_although_nothing_moves():
+    scans, truths = [], []
+    for session, years in ((1, 0.0), (2, 4.0)):
+        planned = PlannedVisit(0, 1, "AD", "F", 0, 70 + years, 1.0, session, years)
+        head = make_head(planned, 1.4, random := planned.passing())
+        scans.append(VisitScan.of(measure_anatomy(scan_t1w(head, Site.numbered(0), random))))
+        truths.append(head.truth()[0])
+    pair = measure_pair(*scans)
+    for name in ("brain", "temporal_gm", "hippocampus"):
+        assert percent(pair, name) == pytest.approx(100 * (truths[1][name] / truths[0][name] - 1), rel=0.25)
 
 
 def test_the_other_order_gives_the_inverse(atrophy):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from bids_app.imaging.transform import Transform
 from bids_app.io.images import read_header, write_image
 from bids_app.participant.run import run_participant
 from tests.cohorts import PCASL, process, settings_for
-from tests.datasets import make_dataset
+from tests.datasets import COMMAND, make_dataset
 from tests.heads import affine
 
 TABLE = "out/sub-1/anat/sub-1_change.tsv"
@@ -118,3 +119,21 @@ def test_the_groups_rates_are_the_direct_change_of_the_visits_that_it_keeps(stud
     (rates,) = pd.read_csv(study / "group/rates.tsv", sep="\t").itertuples()
     assert (rates.visits, rates.years) == (2, pytest.approx(1, abs=0.01))
     assert rates.left_amygdala == pytest.approx(table_of(study, "left_amygdala").percent_per_year.iloc[0], abs=1e-4)
+
+
+def test_array_jobs_for_different_sessions_leave_one_whole_table(measured, tmp_path):
+    command = [*COMMAND, measured / "bids", tmp_path / "out", "participant", "--no-report", "--nprocs", 1]
+    jobs = [subprocess.Popen(list(map(str, [*command, "--session-label", session]))) for session in "abc"]
+    assert [job.wait() for job in jobs] == [0, 0, 0]
+    pd.testing.assert_frame_equal(table_of(tmp_path, "brain"), table_of(measured, "brain"))
+
+
+def test_of_several_runs_the_one_with_fewest_warnings_is_used_and_named(tmp_path):
+    make_dataset(tmp_path / "bids", {"sub-1/sub-1_sessions.tsv": SESSIONS})
+    process(tmp_path, "sub-1_ses-b", {"total_gm": 50.0}, asl=True)
+    process(tmp_path, "sub-1_ses-a_run-1", {"total_gm": 30.0}, asl=True, warnings=("It moved.",))
+    for run, flow in ((2, 45.0), (10, 20.0)):
+        process(tmp_path, f"sub-1_ses-a_run-{run}", {"total_gm": flow}, asl=True)
+    update(tmp_path)
+    (row,) = table_of(tmp_path, "total_gm_cbf").itertuples()
+    assert row.percent == pytest.approx(-10) and "of 3 runs, sub-1_ses-a_run-2 is used" in row.caution
