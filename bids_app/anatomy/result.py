@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bids_app.imaging.quality import Quality
-from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 
@@ -36,4 +35,4 @@ class Anatomy:
     @property
     def brain(self) -> Volume:
         """The corrected image on the grid of the maps."""
-        return resample(self.corrected, self.gm.grid, order=0)
+        return self.corrected.part_on(self.gm.grid)

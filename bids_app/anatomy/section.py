@@ -97,7 +97,7 @@ def pictures(record: Record, head: Backdrop, width: int) -> list[Picture]:
         hippocampus_picture(head, width),
         intracranial_picture(head, width),
         *segmentation_pictures(head, width),
-        *(thickness.thickness_picture(head, read_volume(path), width) for path in _thickness_images(record)),
+        *(thickness.thickness_picture(head, _on_maps(path, head), width) for path in _thickness_images(record)),
         template_picture(head, width),
         *(atlas_picture(head, stored.segmentation(name).labels, name, width) for name in _atlases(record)),
     ]
@@ -128,6 +128,10 @@ def methods(records: Sequence[Record]) -> Iterator[str]:
         yield f"Further atlases came from TemplateFlow: {listed(others)}."
     if any(record.qc["SkullStripped"] for record in records):
         yield "The intracranial volume of skull-stripped scans is an estimate."
+
+
+def _on_maps(path: Path, head: Backdrop) -> Volume:
+    return read_volume(path, part=lambda whole: whole.part_on(head.labels.grid))
 
 
 def _thickness_images(record: Record) -> list[Path]:

@@ -159,4 +159,10 @@ def to_level(values: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Map the `means` of CSF, grey and white matter to 0, 1 and 2, and other values linearly."""
     csf, gm, wm = means.astype(np.float32)
     above = values - gm
-    return 1 + above * np.where(above < 0, 1 / (gm - csf), 1 / (wm - gm))
+    level = np.minimum(above, 0)
+    above -= level
+    level *= 1 / (gm - csf)
+    above *= 1 / (wm - gm)
+    level += above
+    level += 1
+    return level

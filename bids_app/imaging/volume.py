@@ -67,6 +67,11 @@ class Grid:
         start = np.array([side.start for side in box])
         return Grid(tuple(side.stop - side.start for side in box), self.affine @ scaling(1.0, start))
 
+    def box_of(self, part: "Grid") -> Box:
+        """Undo `crop`: return the box that gives this part."""
+        start = np.rint(apply_matrix(np.linalg.inv(self.affine), part.affine[:3, 3])).astype(int)
+        return tuple(slice(at, at + count) for at, count in zip(start, part.shape, strict=True))
+
     def box_around(self, points: np.ndarray) -> Box:
         """Return the part of this grid that holds these world points (n, 3); one voxel at least."""
         voxels, last = apply_matrix(np.linalg.inv(self.affine), points), np.array(self.shape) - 1
@@ -105,7 +110,11 @@ class Volume:
     def placed_on(self, grid: Grid) -> "Volume":
         """Undo cropping and reorienting: these voxels on the `grid` that they came from, with zeros around them."""
         part = self.reoriented(grid.affine)
-        start = np.rint(apply_matrix(np.linalg.inv(grid.affine), part.affine[:3, 3])).astype(int)
         data = np.zeros(grid.shape + self.data.shape[3:], self.data.dtype, order="F")  # NIfTI's own order
-        data[tuple(slice(at, at + n) for at, n in zip(start, part.grid.shape, strict=True))] = part.data
+        data[grid.box_of(part.grid)] = part.data
         return Volume(data, grid.affine)
+
+    def part_on(self, grid: Grid) -> "Volume":
+        """Undo `placed_on`: the voxels of a `grid` that was cut from this volume."""
+        whole = self.reoriented(grid.affine)
+        return whole.crop(whole.grid.box_of(grid))

@@ -51,8 +51,11 @@ class Template:
 def read_packed(path: Path, dtype: type) -> Volume:
     """Read one of the package's own images."""
     image: Any = nib.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
-    stored: Any = np.ascontiguousarray(image.dataobj.get_unscaled()).astype(dtype, copy=False)
-    return Volume(stored * np.float32(image.dataobj.slope) if dtype is np.float32 else stored, image.affine)
+    stored = image.dataobj.get_unscaled()
+    data: np.ndarray = np.empty(stored.shape, dtype)
+    for y in range(stored.shape[1]):  # a plane stays in the processor's cache while its axes are swapped
+        data[:, y] = stored[:, y] * np.float32(image.dataobj.slope) if dtype is np.float32 else stored[:, y]
+    return Volume(data, image.affine)
 
 
 @cache
