@@ -24,8 +24,8 @@ CORTEX_SHARE = 0.3
 POOL_PERCENTILE, POOL_TOLERANCE = 0.1, 0.08
 # Where grey matter is pale, intensity flattens off towards white matter's, so their border lies above the midpoint.
 USUAL_STEP_RATIO = 0.75  # white minus grey matter, over grey matter minus CSF, in an MPRAGE
-BORDER_PER_FADING = 0.2  # gives young IXI heads the share of grey matter that those of six other sources have
-MOST_EXTRA_CONTRAST = 0.4
+BORDER_PER_FADING = 0.3  # keeps the grey matter of real heads in which it is made paler
+MOST_EXTRA_CONTRAST = 0.25
 MIXED_WIDTH = 0.8  # of the step between two tissues; noise puts pure voxels in the rest
 USUAL_SHARPNESS = 0.707  # the mean of the IXI heads
 BLUR_PER_SHARPNESS, MOST_BLUR = 4.5, 0.4  # variances in mm²; averaging 1 mm voxels in pairs adds 0.25
