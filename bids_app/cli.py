@@ -10,7 +10,7 @@ from bids_app import __version__, options
 from bids_app.errors import UsageError
 from bids_app.running.arguments import Parser
 from bids_app.running.logs import exit_status
-from bids_app.running.resources import limit_threads, tune_memory
+from bids_app.running.resources import import_nibabel_alone, limit_threads, tune_memory
 from bids_app.settings import Settings
 
 # The classic positional arguments, and the options that the BIDS execution specification has for them.
@@ -35,6 +35,7 @@ def run(settings: Settings) -> None:
     limit_threads(settings.nprocs)  # before the imports below, which start the thread pools
     tune_memory()
     if settings.analysis_level == "participant":
+        import_nibabel_alone()
         from bids_app.participant.run import run_participant
 
         run_participant(settings)

@@ -53,6 +53,7 @@ def test_kill_and_ctrl_c_leave_no_worker_and_nothing_false(arguments, tmp_path, 
         ("out/sub-001/anat/sub-001_qc.json", lambda run: run.terminate(), -signal.SIGTERM),  # between scans
     ]
     for sign, disturb, status in stages:
+        (tmp_path / stages[-1][0]).unlink(missing_ok=True)  # on a busy machine, the scan can end before the kill lands
         with started(*COMMAND, *arguments, *QUICK, "--nprocs", 1) as run:
             wait_until(lambda: any(tmp_path.glob(sign)))  # noqa: B023
             workers = psutil.Process(run.pid).children(recursive=True)

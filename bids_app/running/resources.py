@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,6 +79,15 @@ def tune_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 512 * BYTES_PER_MB)
+
+
+def import_nibabel_alone() -> None:
+    """Import nibabel without pydicom, which it would load for DICOM headers alone. That spares a tenth of a second."""
+    if "pydicom" not in sys.modules:
+        sys.modules["pydicom"] = None  # type: ignore[assignment]  # makes its import fail
+        import nibabel  # noqa: F401
+
+        del sys.modules["pydicom"]
 
 
 @contextmanager
