@@ -6,26 +6,33 @@ The JSON is written last and holds each array file's checksum, so a model is who
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from bids_app.classification.classifier import Classifier, Weights
-from bids_app.classification.contrasts import Contrast
 from bids_app.classification.outputs.tables import ARRAYS, CLASSIFIERS_FILE
 from bids_app.classification.saved import SavedClassifiers
 from bids_app.cohort.cohort import MeasureTable
-from bids_app.cohort.summary import CohortSummary
 from bids_app.cohort.voxels import VoxelSpace
-from bids_app.derivatives.model import REMEDY, read_model_json, write_model_json
+from bids_app.derivatives.model import REMEDY, read_model_json, read_provenance, restoring, write_model_json
 from bids_app.errors import DataError
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.io.files import atomic_path, sha256
+from bids_app.io.typed import restore
 from bids_app.registration.study import StudyTemplate
 
 VECTORS = ("weights", "means", "scales")
 SPACE = "space"
+
+
+class ModelContent(TypedDict):
+    """What `classifiers.json` holds."""
+
+    provenance: dict[str, dict[str, Any]]
+    flow_protocols: list[str]
+    classifiers: list[dict[str, Any]]
+    checksums: dict[str, str]
 
 
 class ModelWriter:
@@ -73,27 +80,24 @@ class SavedModel:
     """A model's description. Arrays are read as they are needed."""
 
     path: Path
-    content: Mapping[str, Any]
+    content: ModelContent
 
     @classmethod
     def read(cls, folder: Path) -> "SavedModel":
-        return cls(folder / CLASSIFIERS_FILE, read_model_json(folder / CLASSIFIERS_FILE))
+        path = folder / CLASSIFIERS_FILE
+        with restoring(path):
+            content = restore(ModelContent, read_model_json(path))
+            provenance = {source: read_provenance(own) for source, own in content["provenance"].items()}
+        return cls(path, content | {"provenance": provenance})
 
     def classifiers(self) -> Iterator[SavedClassifiers]:
         for number, entry in enumerate(self.content["classifiers"]):
-            arrays, sides = self._arrays(str(number)), entry["contrast"]
-            yield SavedClassifiers(
-                entry["source"],
-                entry["features"],
-                Contrast(tuple(sides["positive"]), tuple(sides["negative"]), sides["months"]),
-                tuple(entry["columns"]),
-                {modality: _classifier(modality, own, arrays) for modality, own in entry["classifiers"].items()},
-                tuple(entry["ages"]),
-                tuple(entry["scanners"]),
-                entry["validation"],
-                entry.get("smaller_group"),
-                CohortSummary.from_saved(entry["cohort"]) if entry.get("cohort") else None,
-            )
+            with restoring(self.path):
+                arrays = self._arrays(str(number))
+                own = {modality: _with_arrays(modality, one, arrays) for modality, one in entry["classifiers"].items()}
+                saved = restore(SavedClassifiers, entry | {"classifiers": own})
+                _check_sizes(saved, arrays)
+            yield saved
 
     def space(self) -> VoxelSpace:
         arrays, study = self._arrays(SPACE), None
@@ -110,12 +114,20 @@ class SavedModel:
             return dict(arrays)
 
 
-def _classifier(modality: str, entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Classifier:
+def _with_arrays(modality: str, entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Return the fields of a classifier, in the current format."""
     parts, site_effects = {}, dict(entry.get("site_effects", {}))
     for channel, part in entry["parts"].items():
         numbers: dict[str, Any] = dict(part)
         for scanner, effect in numbers.pop("site_effects", {}).items():  # format 1 had them for each channel
             site_effects[scanner] = site_effects.get(scanner, 0.0) + effect
-        numbers |= {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS}
-        parts[channel] = Weights(**numbers)
-    return Classifier(**{**entry, "parts": parts, "site_effects": site_effects})
+        parts[channel] = numbers | {name: arrays[f"{modality}.{channel}.{name}"] for name in VECTORS}
+    return {**entry, "parts": parts, "site_effects": site_effects}
+
+
+def _check_sizes(saved: SavedClassifiers, arrays: Mapping[str, np.ndarray]) -> None:
+    """Check that every array is used and has a number for each feature, since the kernels trust their indices."""
+    used = len(VECTORS) * sum(len(classifier.parts) for classifier in saved.classifiers.values())
+    shapes = {array.shape for array in arrays.values()} | ({(len(saved.columns),)} if saved.columns else set())
+    if used != len(arrays) or len(shapes) != 1 or len(saved.ages) not in (0, 2):
+        raise ValueError("the sizes differ")

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from math import ceil, floor, isclose
-from typing import Any
+from math import ceil, floor
 
 import numpy as np
 
 from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import Acquisition, Cohort
-from bids_app.quantities import PROTOCOL_TOLERANCE
+from bids_app.derivatives.protocols import differing_fields
 
 MIN_PER_LEVEL = 3  # a level, site or protocol with fewer people would describe individuals
 AGE_STEP_YEARS, AGE_ORIGIN_YEARS = 2.0, 0.5  # ages are mostly whole numbers, and the ends of their range never are
@@ -41,16 +40,11 @@ class CohortSummary:
         protocols = _shared_protocols(cohort.scans[row].acquisition for row in rows.tolist())
         return cls(len(rows), age_range(ages) if len(ages) else (), sexes, sites, protocols, cohort.simulated)
 
-    @classmethod
-    def from_saved(cls, saved: Mapping[str, Any]) -> "CohortSummary":
-        """Rebuild a summary from its fields, as JSON holds them."""
-        return cls(**{**saved, "ages": tuple(saved["ages"]), "protocols": tuple(saved["protocols"])})
-
     def cautions(self, cohort: Cohort) -> dict[Caution, np.ndarray]:
         """Mark the scans that each caution holds for: simulated people behind the model, and another T1w protocol."""
         found = {Caution(Concern.SIMULATED, "scans"): np.ones(len(cohort), bool)} if self.simulated else {}
         for row, scan in enumerate(cohort.scans):
-            if fields := min((_differences(scan.acquisition, own) for own in self.protocols), key=len, default=()):
+            if fields := min((differing_fields(scan.acquisition, own) for own in self.protocols), key=len, default=()):
                 caution = Caution(Concern.OTHER_ACQUISITION, ", ".join(fields))
                 found.setdefault(caution, np.zeros(len(cohort), bool))[row] = True
         return found
@@ -77,25 +71,12 @@ def _shared_protocols(acquisitions: Iterable[Acquisition]) -> tuple[Acquisition,
     kinds: list[list[Acquisition]] = []
     for acquisition in filter(None, acquisitions):
         alike = (kind for kind in kinds if kind[0].keys() == acquisition.keys())
-        if kind := next((kind for kind in alike if not _differences(acquisition, kind[0])), None):
+        if kind := next((kind for kind in alike if not differing_fields(acquisition, kind[0])), None):
             kind.append(acquisition)
         else:
             kinds.append([acquisition])
     shared = tuple(kind[0] for kind in sorted(kinds, key=len, reverse=True) if len(kind) >= MIN_PER_LEVEL)
     if shared or len(kinds) < 2:
         return shared
-    disputed = {name for kind in kinds for name in _differences(kind[0], kinds[0][0])}
+    disputed = {name for kind in kinds for name in differing_fields(kind[0], kinds[0][0])}
     return ({name: value for name, value in kinds[0][0].items() if name not in disputed},)
-
-
-def _differences(first: Acquisition, second: Acquisition) -> list[str]:
-    """Name the fields that both state, with different values."""
-    return [name for name, value in first.items() if name in second and not _alike(value, second[name])]
-
-
-def _alike(first: Any, second: Any) -> bool:
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_alike, first, second))
-    if isinstance(first, int | float) and isinstance(second, int | float):
-        return isclose(first, second, rel_tol=PROTOCOL_TOLERANCE)
-    return str(first).casefold() == str(second).casefold()

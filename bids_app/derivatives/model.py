@@ -1,15 +1,16 @@
 """The JSON files of `group/model`: versioned, checked against damage, and only used on comparable measures."""
 
-import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from bids_app import __version__
 from bids_app.errors import DataError
-from bids_app.io.files import plain, read_json, write_text
+from bids_app.io.files import checksum, plain, read_json, write_text
+from bids_app.io.typed import restore
 
 FORMAT_VERSION = 2
 HEAD_EXTENTS = {False: "whole-head scans", True: "skull-stripped scans"}
@@ -42,7 +43,7 @@ def require_finished(folder: Path) -> None:
 
 def write_model_json(path: Path, content: Mapping[str, Any]) -> None:
     body = plain(content)
-    header = {"FormatVersion": FORMAT_VERSION, "Version": __version__, "SHA256": _checksum(body)}
+    header = {"FormatVersion": FORMAT_VERSION, "Version": __version__, "SHA256": checksum(body)}
     write_text(path, json.dumps({**header, "Model": body}) + "\n")
 
 
@@ -62,10 +63,21 @@ def read_model_json(path: Path) -> dict[str, Any]:
     if (
         version not in range(1, FORMAT_VERSION + 1)
         or not isinstance(body, dict)
-        or saved.get("SHA256") != _checksum(body)
+        or saved.get("SHA256") != checksum(body)
     ):
         raise DataError(f"The saved model {path} is corrupt: its format version or its checksum is wrong. {REMEDY}")
     return body
+
+
+@contextmanager
+def restoring(path: Path) -> Iterator[None]:
+    """Refuse the model at `path` if the block finds that its parts are not those of a model."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DataError(
+            f"The saved model {path} is corrupt: parts of it are missing, or do not fit together. {REMEDY}"
+        ) from error
 
 
 def read_provenance(saved: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,6 +90,8 @@ def read_provenance(saved: Mapping[str, Any]) -> dict[str, Any]:
         provenance["methods"] = {"volume": release, "flow": release}
     if extent := provenance.pop("head size from", None):
         provenance["skull_stripped"] = extent == "skull-stripped scans"
+    restore(dict[str, str], provenance.get("methods", {}))
+    restore(bool, provenance.get("skull_stripped", False))
     return provenance
 
 
@@ -108,7 +122,3 @@ def check_provenance(saved: Mapping[str, Any], current: Mapping[str, Any], path:
 def _without_version(tool: str) -> str:
     """Return a tool's name as it is recorded where FastSurfer's version is not known, as in all of format 1."""
     return re.sub(r"^FastSurfer [0-9.]+", "FastSurfer", tool)
-
-
-def _checksum(body: Any) -> str:
-    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

@@ -1,10 +1,9 @@
 """How scans were acquired, and in what they differ from one another."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, isclose
 from typing import Any
-
-import numpy as np
 
 from bids_app.derivatives.records import Record
 from bids_app.quantities import PROTOCOL_TOLERANCE
@@ -14,7 +13,7 @@ def nominal_field(tesla: object) -> str:
     """Return the nominal field strength, such as ``3T`` for the 2.89 that some scanners report, or
     ``""`` if unknown.
     """
-    if not isinstance(tesla, int | float) or not 0 < tesla < np.inf:
+    if not isinstance(tesla, int | float) or not 0 < tesla < inf:
         return ""
     return f"{round(2 * tesla) / 2 if tesla > 1 else tesla:g}T"
 
@@ -23,17 +22,31 @@ def field_strength(record: Record) -> str:
     return nominal_field(record.acquisition.get("MagneticFieldStrength"))
 
 
+def stated_protocol(record: Record) -> dict[str, Any]:
+    """Return the stated fields of a scan's protocol. Neither the order of the axes nor a maker's full name counts."""
+    stated = {name: value for name, value in record.acquisition.items() if value not in (None, "")}
+    if "VoxelSize" in stated:
+        stated["VoxelSize"] = sorted(round(size, 2) for size in stated["VoxelSize"])
+    if "Manufacturer" in stated:
+        stated["Manufacturer"] = str(stated["Manufacturer"]).replace("_", " ").strip().partition(" ")[0]
+    return stated
+
+
+def differing_fields(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """Name the fields that two protocols both state, with different values."""
+    return [name for name, value in first.items() if name in second and not _alike(value, second[name])]
+
+
 def differences(first: Record, second: Record) -> Iterator[str]:
     """Name each field of the acquisition in which two scans differ, with both values."""
-    theirs = _stated(second)
-    for name, value in _stated(first).items():
-        if name in theirs and not _alike(theirs[name], value):
-            yield f"{name} {as_text(value)}, then {as_text(theirs[name])}"
+    earlier, later = stated_protocol(first), stated_protocol(second)
+    for name in differing_fields(earlier, later):
+        yield f"{name} {as_text(earlier[name])}, then {as_text(later[name])}"
 
 
 def unusual_acquisitions(records: Sequence[Record], title: str) -> Iterator[str]:
     """Yield a sentence for each value of a field that differs from the commonest, with the scans that have it."""
-    scans = {record.stem: _stated(record) for record in records}
+    scans = {record.stem: stated_protocol(record) for record in records}
     for name in dict.fromkeys(name for stated in scans.values() for name in stated):
         values = {stem: stated[name] for stem, stated in scans.items() if name in stated}
         shown = Counter(map(as_text, values.values())).most_common(1)[0][0]
@@ -53,14 +66,9 @@ def as_text(value: Any, decimals: int = 5) -> str:
     return f"{round(value, decimals):.3g}" if type(value) in (int, float) else "unset" if value is None else str(value)
 
 
-def _stated(record: Record) -> dict[str, Any]:
-    """Return the fields that have a value. Voxel sizes are sorted, since the order of the axes is no difference."""
-    stated = {name: value for name, value in record.acquisition.items() if value is not None}
-    return stated | ({"VoxelSize": sorted(stated["VoxelSize"])} if "VoxelSize" in stated else {})
-
-
-def _alike(value: Any, usual: Any) -> bool:
-    a, b = np.atleast_1d(value), np.atleast_1d(usual)
-    if a.dtype.kind in "if" and b.dtype.kind in "if" and a.shape == b.shape:
-        return bool(np.allclose(a, b, rtol=PROTOCOL_TOLERANCE, atol=0))
-    return as_text(value).casefold() == as_text(usual).casefold()
+def _alike(first: Any, second: Any) -> bool:
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_alike, first, second))
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return isclose(first, second, rel_tol=PROTOCOL_TOLERANCE)
+    return as_text(first).casefold() == as_text(second).casefold()

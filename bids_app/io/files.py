@@ -15,6 +15,7 @@ from bids_app.errors import DataError, MissingInputError
 from bids_app.io.locks import locked
 
 MAX_JSON_BYTES = 200 * 2**20
+MAX_INTEGER_DIGITS = 20  # of 64 bits; a longer one is read as a float, since it would overflow on its way to one
 PARTIAL_PREFIX = ".partial-"
 
 
@@ -96,7 +97,10 @@ def read_json(path: Path) -> dict[str, Any]:
     if require_file(path).st_size > MAX_JSON_BYTES:
         raise DataError(f"{path} is larger than the limit of {MAX_JSON_BYTES // 2**20} MB for a JSON file.")
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=unambiguous)
+        text = path.read_bytes()
+        content = json.loads(text, object_pairs_hook=unambiguous, parse_int=_integer)
+        if b"\\ud" in text.lower():  # half of a surrogate pair could be written to no table or page
+            content = json.loads(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
@@ -104,6 +108,15 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise DataError(f'{path} must hold one JSON object, such as {{"Name": "value"}}.')
     return content
+
+
+def _integer(digits: str) -> int | float:
+    return int(digits) if len(digits) <= MAX_INTEGER_DIGITS else float(digits)
+
+
+def checksum(content: Any) -> str:
+    """Return a digest of plain values, which a trip through JSON does not change."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def require_file(path: Path) -> os.stat_result:

@@ -15,7 +15,7 @@ from bids_app.cohort.people.rejections import Rejections
 from bids_app.cohort.sources.source import Source, stack
 from bids_app.dataset.scan import Scan
 from bids_app.derivatives.model import HEAD_EXTENTS
-from bids_app.derivatives.protocols import field_strength, unusual_acquisitions
+from bids_app.derivatives.protocols import field_strength, stated_protocol, unusual_acquisitions
 from bids_app.derivatives.records import Record
 from bids_app.derivatives.regions import BUILT_IN, read_values, segmentations
 from bids_app.errors import DataError
@@ -153,18 +153,8 @@ def _rows(records: Sequence[Record]) -> Iterator[dict[str, Record]]:
 def _observation(row: Mapping[str, Record]) -> Observation:
     stems = {suffix: "/".join(record.prefix.parts[-4 if record.session else -3 :]) for suffix, record in row.items()}
     warned = tuple(suffix for suffix, record in row.items() if record.status == "warn")
-    acquisition = _protocol(row[T1W.suffix]) if T1W.suffix in row else {}
+    acquisition = stated_protocol(row[T1W.suffix]) if T1W.suffix in row else {}
     return Observation(*key_of(next(iter(row.values()))), stems, acquisition=acquisition, warned=warned)
-
-
-def _protocol(record: Record) -> dict[str, Any]:
-    """Return the stated fields of a scan's protocol. Neither the order of the axes nor a maker's full name counts."""
-    stated = {name: value for name, value in record.acquisition.items() if value not in (None, "")}
-    if "VoxelSize" in stated:
-        stated["VoxelSize"] = sorted(round(size, 2) for size in stated["VoxelSize"])
-    if "Manufacturer" in stated:
-        stated["Manufacturer"] = str(stated["Manufacturer"]).replace("_", " ").strip().partition(" ")[0]
-    return stated
 
 
 def measures_of(record: Record, every_atlas: bool) -> Iterator[tuple[Measure, float]]:
