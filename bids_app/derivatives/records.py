@@ -4,20 +4,72 @@ It is removed before any other output of the scan is replaced and comes back aft
 it is there.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from math import isfinite, nan
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 from bids_app import __version__
 from bids_app.dataset.scan import MAIN_SUFFIXES, Scan, derivative
-from bids_app.errors import DataError, MorphoflowError
+from bids_app.errors import DataError, MissingInputError
 from bids_app.io.files import plain, read_json, require_file, sha256
+from bids_app.io.typed import restore
 from bids_app.quantities import method_versions
 
 FORMAT_VERSION = 1
 QC_FILE = "qc.json"
 SCORE_FILES = ("zscores.tsv", "zscores.json", "predictions.tsv", "predictions.json")
+
+log = logging.getLogger(__name__)
+
+
+class _Input(TypedDict):
+    Stamp: list[int]
+    SHA256: str
+
+
+class _Extras(TypedDict, total=False):
+    parcellation: dict[str, Any]
+
+
+class _Provenance(TypedDict):
+    FormatVersion: int
+    Version: str
+    Methods: NotRequired[dict[str, str]]
+    Parameters: dict[str, str | float | bool | None]
+    Extras: NotRequired[_Extras]
+    Inputs: dict[str, _Input]
+    Outputs: dict[str, int]
+
+
+class _Protocol(TypedDict, total=False):
+    MagneticFieldStrength: float | None
+    VoxelSize: list[float]
+    PostLabelingDelay: list[float | None]
+
+
+class _Content(TypedDict):
+    """The fields of a QC file that are read by name. The rest are mostly metrics."""
+
+    Status: Literal["pass", "warn", "fail"]
+    Reasons: list[str]
+    Provenance: _Provenance
+    Acquisition: NotRequired[_Protocol]
+    SkullStripped: NotRequired[bool]
+    Segmentations: NotRequired[list[str]]
+    NotMeasured: NotRequired[dict[str, str]]
+    AbsoluteFlow: NotRequired[bool]
+    T1w: NotRequired[str | None]
+
+
+# The fields without which an output cannot be read.
+_NEEDED_BY = {
+    "seg-structures_dseg.nii.gz": {"SkullStripped", "Segmentations"},
+    "cbf.nii.gz": {"T1w", "ArterialSpinLabelingType", "PostLabelingDelay"},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +180,10 @@ class Record:
     def acquisition(self) -> Mapping[str, Any]:
         return self.qc.get("Acquisition", {})
 
+    def metric(self, name: str) -> float:
+        """Return a metric of quality, or NaN if the record has no finite number for it."""
+        return value if type(value := self.qc.get(name, nan)) in (int, float) and isfinite(value) else nan
+
     @property
     def complete(self) -> bool:
         """Whether the scan has outputs, which it lacks if an error stopped it. A complete scan may still fail QC."""
@@ -150,7 +206,7 @@ class Record:
             if path.exists() and _stamp(path) != known["Stamp"] and sha256(path) != known["SHA256"]:
                 return f"{name} was changed after processing"
         for name, size in self.provenance["Outputs"].items():
-            path = self.prefix.with_name(Path(name).name)
+            path = self.prefix.parent / Path(name).name
             if path.stat().st_size != size if path.exists() else not path.is_symlink():
                 return f"the output {name} was changed or removed"
         return None
@@ -161,16 +217,26 @@ def read_record(prefix: Path) -> Record | None:
     path = derivative(prefix, QC_FILE)
     try:
         qc = read_json(path)
-        version = qc["Provenance"]["FormatVersion"]
-    except (MorphoflowError, KeyError, TypeError):
+        if (version := restore(int, qc["Provenance"]["FormatVersion"])) == FORMAT_VERSION:
+            qc = restore(_Content, qc)
+            outputs, stated = qc["Provenance"]["Outputs"], {*qc, *qc.get("Acquisition", ())}
+            if not all(fields <= stated for end, fields in _NEEDED_BY.items() if f"{prefix.name}_{end}" in outputs):
+                raise ValueError("a field is missing")
+            return Record(prefix, qc)
+    except MissingInputError:
         return None
-    if version != FORMAT_VERSION:
-        raise DataError(
-            f"{path} has format {version}, and this morphoflow reads format {FORMAT_VERSION}. "
-            "Upgrade morphoflow, or use another output folder."
-        )
-    whole = {"Status", "Reasons"} <= set(qc) and {"Version", "Parameters", "Inputs", "Outputs"} <= set(qc["Provenance"])
-    return Record(prefix, qc) if whole else None
+    except (DataError, KeyError, TypeError, ValueError):
+        _warn_of_damage(path)
+        return None
+    raise DataError(
+        f"{path} has format {version}, and this morphoflow reads format {FORMAT_VERSION}. "
+        "Upgrade morphoflow, or use another output folder."
+    )
+
+
+@cache  # a run reads each record many times
+def _warn_of_damage(path: Path) -> None:
+    log.warning("%s is damaged, so its scan counts as not processed. The participant level makes it again.", path)
 
 
 def find_records(output_dir: Path, participant: str = "*") -> list[Record]:

@@ -23,7 +23,7 @@ def middle(values: np.ndarray) -> float:
 
 def nearest_units(value: float, typical_ml: float) -> str:
     """Return the units in which a value is nearest to a structure's typical size, or ``""`` if either is unknown."""
-    if not isfinite(value * typical_ml):
+    if not (isfinite(value) and isfinite(typical_ml)):
         return ""
     return min(ML_PER_UNIT, key=lambda units: abs(log(value) + log(ML_PER_UNIT[units] / typical_ml)))
 

@@ -1,0 +1,133 @@
+"""Whatever a file of ours holds, it gives a result or a clear error."""
+
+import copy
+import json
+import random
+import shutil
+import tarfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bids_app.classification.store import SavedModel
+from bids_app.derivatives.model import read_model_json, write_model_json
+from bids_app.derivatives.records import find_records
+from bids_app.errors import DataError
+from bids_app.group import load_cohort
+from bids_app.io.files import read_json, sha256, write_json
+from bids_app.norms.store import read_norms
+from tests.cohorts import process, reasons, settings_for
+
+ODD = [None, True, -1, 10**400, float("nan"), "", "text", "\ud800", [], [[1, 2], [3]], ["a"], {}, {"a": []}]
+
+
+def places(value, place=()):
+    """The way to each value within JSON, but for the later items of a list."""
+    items = value.items() if isinstance(value, dict) else enumerate(value[:1]) if isinstance(value, list) else ()
+    for key, item in items:
+        yield (*place, key)
+        yield from places(item, (*place, key))
+
+
+def changed(content, place, change):
+    """A copy in which `change(parent, key)` was done at this place."""
+    parent = content = copy.deepcopy(content)
+    for key in place[:-1]:
+        parent = parent[key]
+    change(parent, place[-1])
+    return content
+
+
+def mutants(content, each=3):
+    """Copies without each value in turn, and with others in its place."""
+    choose = random.Random(0).choice
+    for place in places(content):
+        yield changed(content, place, lambda parent, key: parent.pop(key))
+        for _ in range(each):
+            yield changed(content, place, lambda parent, key: parent.__setitem__(key, choose(ODD)))
+
+
+@pytest.fixture(scope="module")
+def released_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).parents[1] / "released" / "format-1.tar.xz") as archive:
+        archive.extractall(folder, [one for one in archive if "table-model" in one.name], filter="data")
+    return folder / "table-model"
+
+
+@pytest.fixture
+def model(released_model, tmp_path):
+    return shutil.copytree(released_model, tmp_path / "model")
+
+
+@pytest.fixture
+def record(tmp_path):
+    for person in (1, 2):
+        process(tmp_path, f"sub-{person}", {"icv": 1500 + person, "hippocampus": 7 + person})
+    return tmp_path / "out/sub-1/anat/sub-1_qc.json"
+
+
+def test_any_record_gives_a_cohort_or_a_clear_error(tmp_path, record):
+    for mutant in mutants(read_json(record)):
+        record.write_text(json.dumps(mutant))
+        with suppress(DataError):
+            assert "sub-2" in load_cohort(settings_for(tmp_path)).people
+
+
+@pytest.mark.parametrize("edit", [{"Status": "Fail"}, {"SkullStripped": "false"}, {"Reasons": "noisy"}])
+def test_a_record_that_could_be_misread_does_not_count_and_is_named(tmp_path, record, edit, caplog):
+    write_json(record, read_json(record) | edit)
+    assert [found.participant for found in find_records(tmp_path / "out")] == ["2"]
+    assert "no result" in reasons(load_cohort(settings_for(tmp_path)))["sub-1"]
+    assert caplog.text.count(f"{record} is damaged") == 1
+
+
+def read_classifiers(folder):
+    return list(SavedModel.read(folder).classifiers())
+
+
+@pytest.mark.parametrize(("name", "read"), [("norms.json", read_norms), ("classifiers.json", read_classifiers)])
+def test_any_model_with_a_right_checksum_is_read_or_refused_by_name(model, name, read):
+    for mutant in mutants(read_model_json(model / name)):
+        write_model_json(model / name, mutant)
+        try:
+            read(model)
+        except DataError as error:
+            assert str(model) in str(error) and "Copy the model again" in str(error)
+
+
+def test_norms_with_any_array_cut_short_are_refused(model):
+    content = read_model_json(model / "norms.json")
+    family = content["measures"]["families"][1]
+    arrays = [(part, name) for part in ("shape", "regression", "offsets") for name in family[part] if name != "fences"]
+    for place in arrays:
+        cut = changed(content, ("measures", "families", 1, *place), lambda parent, key: parent[key].pop())
+        write_model_json(model / "norms.json", cut)
+        with pytest.raises(DataError, match="do not fit together"):
+            read_norms(model)
+
+
+def test_classifiers_with_fewer_weights_than_features_are_refused(model):
+    path, content = model / "classifiers/0.npz", read_model_json(model / "classifiers.json")
+    with np.load(path) as arrays:
+        cut = {name: array[:1] for name, array in arrays.items()}
+    np.savez(path, **cut)
+    content["checksums"]["0"] = sha256(path)
+    write_model_json(model / "classifiers.json", content)
+    with pytest.raises(DataError, match="do not fit together"):
+        read_classifiers(model)
+
+
+def test_a_classifier_that_has_lost_its_weights_is_refused(model):
+    content = read_model_json(model / "classifiers.json")
+    content["classifiers"][0]["classifiers"]["table"]["parts"].clear()
+    write_model_json(model / "classifiers.json", content)
+    with pytest.raises(DataError, match="do not fit together"):
+        read_classifiers(model)
+
+
+def test_what_is_read_from_json_can_be_written_and_computed_with(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"half": "a\ud800", "whole": "\U0001f600", "n": [10**400, 2**63 + 1]}))
+    assert read_json(tmp_path / "a.json") == {"half": "a?", "whole": "\U0001f600", "n": [np.inf, 2**63 + 1]}
