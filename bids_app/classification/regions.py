@@ -75,7 +75,8 @@ def table_features(source: str, name: str, table: MeasureTable, rows: np.ndarray
         return _plain_features(source, name, every, table, rows) if source == "measures" else None
     if quantity := QUANTITIES.get(name):
         declared = [quantity.measure(region) for region in quantity.classified]
-        return _plain_features(source, name, [one for one in declared if one in table.measures], table, rows)
+        columns = (one.name if one in table.measures else table.structures.get(one.name) for one in declared)
+        return _plain_features(source, name, [table.measure(column) for column in columns if column], table, rows)
     regions = {**SCHMITTER_SETS, **BRON_SETS}[name]
     found = {member: table.region(member) for members in regions.values() for member in members}
     volumes = {member: values[rows] for member, values in found.items() if values is not None}

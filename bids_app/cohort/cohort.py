@@ -24,7 +24,7 @@ class MeasureTable:
     `values` is (rows, measures), NaN where not measured or left out. `head_size` names the measure that is the
     intracranial volume, if there is one. `provenance` is what must match for two cohorts' values to be comparable
     (tool, version, settings). `protocols` gives each row's protocol, for each kind of measure that needs one.
-    `structures` names the column that is each of our structures, in a table whose names are another tool's.
+    `structures` names the column that is each of our volumes and thicknesses, in a table with another tool's names.
     """
 
     measures: tuple[Measure, ...]

@@ -22,7 +22,7 @@ from bids_app.dataset.timeline import DATE_COLUMNS
 from bids_app.errors import DataError, UsageError
 from bids_app.io.numbers import readings
 from bids_app.io.tables import Table
-from bids_app.quantities import Measure
+from bids_app.quantities import THICKNESS, Measure
 
 RUN_COLUMNS = ("scan", "run", "run_id")  # tell several rows of one session apart
 HEAD_SIZE_COLUMNS = ("icv", "eTIV", "EstimatedTotalIntraCranialVol", "IntraCranialVol", "tiv")  # which of several
@@ -78,9 +78,7 @@ def read_measures(sheet: PeopleTable, choice: ColumnChoice) -> Source:
     if not columns or (list(columns) == [head_size] and not choice.patterns and set(numeric) - set(heads)):
         raise _none_known(table, [name for name in numeric if name not in heads], saved)
     measures = read_columns(sheet, columns, known, head_size, saved)
-    structures = {
-        known[one.name].structure: one.name for one in reversed(measures) if one.kind == "volume" and one.name in known
-    }
+    structures = {_our_name(one, known[one.name]): one.name for one in reversed(measures) if one.name in known}
     structures.pop("", None)
     found = MeasureTable(measures, np.array(list(columns.values())).T, head_size, structures=structures)
     unused = [name for name in numeric if name not in columns and name not in heads]
@@ -92,6 +90,14 @@ def read_measures(sheet: PeopleTable, choice: ColumnChoice) -> Source:
         columns=tuple(_readings(table, found, roles, numeric)),
     )
     return _without_other_units(source, Path(table.origin).name)
+
+
+def _our_name(measure: Measure, meaning: Meaning) -> str:
+    """Return what we call a column that is the volume or the thickness of one of our structures, or else ``""``."""
+    is_thickness = meaning.content == "thickness" or (_is_bare(meaning) and measure.units == THICKNESS.columns[0].units)
+    if measure.kind == "volume" or not meaning.structure:
+        return meaning.structure
+    return THICKNESS.measure(meaning.structure).name if is_thickness else ""
 
 
 def _is_head_size(meaning: Meaning | None) -> bool:
