@@ -10,7 +10,6 @@ from bids_app.templates.structures import LOBES, SIDES, STRUCTURES
 Direction = Literal["low", "high", "both"]
 
 HEAD_SIZE = "icv"
-PROTOCOL_TOLERANCE = 0.05  # scanners round their times and voxel sizes differently from scan to scan
 OTHER = "other"  # the kind of a user's measure that is none of our quantities
 FLOW_UNITS = "mL/100g/min"
 # Fluid and lesions grow with disease. `VentralDC` and `BrainSegVolNotVent` are tissue.

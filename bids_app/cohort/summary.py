@@ -9,7 +9,7 @@ import numpy as np
 
 from bids_app.cohort.cautions import Caution, Concern
 from bids_app.cohort.cohort import Acquisition, Cohort
-from bids_app.derivatives.protocols import differing_fields
+from bids_app.imaging.acquisition import differing_fields
 
 MIN_PER_LEVEL = 3  # a level, site or protocol with fewer people would describe individuals
 AGE_STEP_YEARS, AGE_ORIGIN_YEARS = 2.0, 0.5  # ages are mostly whole numbers, and the ends of their range never are

@@ -1,12 +1,12 @@
 """How scans were acquired, and in what they differ from one another."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from math import inf, isclose
+from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any
 
 from bids_app.derivatives.records import Record
-from bids_app.quantities import PROTOCOL_TOLERANCE
+from bids_app.imaging.acquisition import alike, differing_fields
 
 
 def nominal_field(tesla: object) -> str:
@@ -32,11 +32,6 @@ def stated_protocol(record: Record) -> dict[str, Any]:
     return stated
 
 
-def differing_fields(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    """Name the fields that two protocols both state, with different values."""
-    return [name for name, value in first.items() if name in second and not _alike(value, second[name])]
-
-
 def differences(first: Record, second: Record) -> Iterator[str]:
     """Name each field of the acquisition in which two scans differ, with both values."""
     earlier, later = stated_protocol(first), stated_protocol(second)
@@ -53,7 +48,7 @@ def unusual_acquisitions(records: Sequence[Record], title: str) -> Iterator[str]
         usual = next(value for value in values.values() if as_text(value) == shown)
         others = defaultdict(list)
         for stem, value in values.items():
-            if not _alike(value, usual):
+            if not alike(value, usual):
                 others[as_text(value)].append(stem)
         for value, stems in others.items():
             yield f"{title} {name} is {value}, where most scans have {shown}, in: {', '.join(stems)}."
@@ -64,11 +59,3 @@ def as_text(value: Any, decimals: int = 5) -> str:
     if isinstance(value, list):
         return "/".join(as_text(item, decimals) for item in value)
     return f"{round(value, decimals):.3g}" if type(value) in (int, float) else "unset" if value is None else str(value)
-
-
-def _alike(first: Any, second: Any) -> bool:
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_alike, first, second))
-    if isinstance(first, int | float) and isinstance(second, int | float):
-        return isclose(first, second, rel_tol=PROTOCOL_TOLERANCE)
-    return as_text(first).casefold() == as_text(second).casefold()

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from bids_app.derivatives.protocols import differences, differing_fields, stated_protocol, unusual_acquisitions
+from bids_app.derivatives.protocols import differences, stated_protocol, unusual_acquisitions
 from bids_app.derivatives.records import Record
+from bids_app.imaging.acquisition import differing_fields
 
 
 @pytest.mark.parametrize(
