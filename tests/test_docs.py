@@ -1,6 +1,7 @@
 """The commands and the code that the manual shows."""
 
 import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -16,11 +17,34 @@ def blocks(page, language):
     return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S))
 
 
-def test_the_tutorial_runs(tmp_path):
-    subprocess.run(["bash", "-ec", blocks("docs/tutorial.md", "sh")], cwd=tmp_path, env=ENVIRONMENT, check=True)
-    assert "ghosting" in (tmp_path / "results/group.html").read_text()
-    assert "centile" in (tmp_path / "scored/sub-001.html").read_text()
-    assert pd.read_table(tmp_path / "scored/sub-001/anat/sub-001_predictions.tsv").probability.between(0, 1).any()
+@pytest.fixture(scope="module")
+def cooked(tmp_path_factory):
+    """The folder in which the recipes' commands have been run."""
+    folder = tmp_path_factory.mktemp("recipes")
+    subprocess.run(["bash", "-ec", blocks("docs/recipes.md", "sh")], cwd=folder, env=ENVIRONMENT, check=True)
+    return folder
+
+
+def test_the_recipes_write_what_they_promise(cooked):
+    promised = re.findall(r"`((?:patient|visits|results)/[^`]+)`", (REPOSITORY / "docs/recipes.md").read_text())
+    assert promised and [name for name in promised if not (cooked / name).exists()] == []
+    assert "centile" in (cooked / "patient/sub-patient.html").read_text()
+    assert "ghosting" in (cooked / "results/group.html").read_text()
+    scored = cooked / "visits/sub-patient"
+    assert pd.read_table(next(scored.glob("*/anat/*_predictions.tsv"))).probability.between(0, 1).any()
+    change = pd.read_table(scored / "anat/sub-patient_change.tsv", index_col="name")
+    assert change.years["hippocampus"] == pytest.approx(1.5, abs=0.01)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_the_recipe_for_r_finds_our_estimate(cooked):
+    check = """
+    ours <- subset(statistics, measure == "hippocampus")$estimate
+    theirs <- coef(lm(hippocampus ~ group + age + sex + icv, data = measures))[["groupAD"]]
+    stopifnot(length(ours) == 1, abs(ours / theirs - 1) < 1e-3)
+    """
+    (cooked / "recipe.R").write_text(blocks("docs/recipes.md", "r") + check)
+    subprocess.run(["Rscript", "recipe.R"], cwd=cooked, check=True)
 
 
 def test_the_api_page_runs(processed_study, tmp_path, monkeypatch):
@@ -47,3 +71,10 @@ def test_the_readmes_commands_are_make_targets():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_find_their_heading(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        assert anchor in {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}, target
