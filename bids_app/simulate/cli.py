@@ -13,6 +13,7 @@ from bids_app.running.resources import available_cpus, limit_threads
 VOXEL_MM = (0.5, 5.0)
 LARGEST_EFFECT = 5.0
 MOST_PEOPLE = 100_000
+VISITS = (2, 10)  # of those who return; after ten, the oldest are about 100
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,6 +38,10 @@ def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
         parser.error(f"--controls, --patients and --ftd must add up to between 1 and {MOST_PEOPLE:,}")
     if given.follow_up > people:
         parser.error(f"--follow-up is {given.follow_up}, but there are only {people} people")
+    if not VISITS[0] <= given.visits <= VISITS[1]:
+        parser.error(f"--visits must be from {VISITS[0]} to {VISITS[1]}. For one visit each, leave out --follow-up")
+    if given.visits > VISITS[0] and not given.follow_up:
+        parser.error(f"--visits is {given.visits}, but nobody returns. Say how many do with --follow-up")
     if not VOXEL_MM[0] <= given.voxel_mm <= VOXEL_MM[1]:
         parser.error(f"--voxel-mm must be from {VOXEL_MM[0]:g} to {VOXEL_MM[1]:g}")
     if not 0 <= given.effect <= LARGEST_EFFECT:
@@ -64,6 +69,7 @@ def _build_parser() -> Parser:
     option("patients", "People with Alzheimer's disease (AD).", required=True, **count)
     option("ftd", "People with frontotemporal dementia (FTD). Default: 0.", default=0, **count)
     option("follow-up", "How many people return one to two years later. Default: 0.", default=0, **count)
+    option("visits", "How many visits those who return have, one to two years apart. Default: 2.", default=2, **count)
     option("sites", "Scanners, which differ a little. Default: 1.", default=1, type=positive_integer, metavar="N")
     option("voxel-mm", "The T1w's voxel size. Default: 2.", default=2.0, type=float, metavar="MM")
     option("effect", "The strength of disease; 0 is none. Default: 1.", default=1.0, type=float, metavar="X")

@@ -11,7 +11,7 @@ import numpy as np
 from bids_app.templates.structures import LOBES, STRUCTURES
 
 YOUNGEST, OLDEST = 55.0, 85.0  # years, at the first session, in every group
-FOLLOW_UP_YEARS = (1.0, 2.0)
+FOLLOW_UP_YEARS = (1.0, 2.0)  # from each visit to the next
 ICV_ML, ICV_SPREAD = {"F": 1380.0, "M": 1540.0}, 0.07
 SEVERITY_SPREAD = 0.45  # around 1, so that mild patients overlap with controls
 PROGRESSION_PER_YEAR = 0.12  # of severity
@@ -45,6 +45,7 @@ class StudyPlan:
     patients: int
     ftd: int = 0
     follow_up: int = 0
+    visits: int = 2  # of those who return
     sites: int = 1
     voxel_mm: float = 2.0
     effect: float = 1.0
@@ -97,10 +98,11 @@ def recruit(design: StudyPlan) -> list[PlannedVisit]:
             design.seed, index + 1, group, "FM"[index % 2], index // 2 % design.sites, 0.0, design.effect
         )
         random = first.lasting(0)
-        age, years = round(random.uniform(YOUNGEST, OLDEST), 1), round(random.uniform(*FOLLOW_UP_YEARS), 1)
+        age, years = round(random.uniform(YOUNGEST, OLDEST), 1), 0.0
         visits.append(replace(first, age=age))
-        if index in returning:
-            visits.append(replace(first, age=round(age + years, 1), session=2, years=years))
+        for session in range(2, design.visits + 1) if index in returning else ():
+            years = round(years + random.uniform(*FOLLOW_UP_YEARS), 1)
+            visits.append(replace(first, age=round(age + years, 1), session=session, years=years))
     return visits
 
 

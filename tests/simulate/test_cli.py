@@ -76,7 +76,11 @@ def test_another_dataset_is_never_overwritten(study, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "wrong", ["--controls -1", "--controls 0", "--voxel-mm 0.01", "--voxel-mm nan", "--effect -1", "--follow-up 3"]
+    "wrong",
+    [
+        *("--controls -1", "--controls 0", "--voxel-mm 0.01", "--voxel-mm nan", "--effect -1", "--follow-up 3"),
+        *("--visits 3", "--visits 1 --follow-up 1", "--visits 11 --follow-up 1"),
+    ],
 )
 def test_a_wrong_option_is_named(tmp_path, capsys, wrong):
     assert main([str(tmp_path / "new"), "--controls", "1", "--patients", "0", *wrong.split()]) == 64

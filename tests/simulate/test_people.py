@@ -23,6 +23,17 @@ def test_the_cohort_has_the_people_and_sessions_asked_for(controls, patients, si
     assert all(visit.age == pytest.approx(first[visit.number].age + visit.years) for visit in later)
 
 
+@given(st.integers(0, 10**6), st.integers(3, 10))
+def test_further_visits_follow_the_first_two_and_leave_them_as_they_were(seed, count):
+    plan = StudyPlan(2, 2, follow_up=2, seed=seed)
+    visits = recruit(replace(plan, visits=count))
+    assert [visit for visit in visits if visit.session <= 2] == recruit(plan)
+    own = [visit for visit in visits if visit.number == 2]
+    assert [visit.session for visit in own] == list(range(1, count + 1))
+    assert np.diff([visit.years for visit in own]) == pytest.approx(1.5, abs=0.5 + 1e-9)
+    assert [visit.age - own[0].age for visit in own] == pytest.approx([visit.years for visit in own])
+
+
 @given(st.integers(0, 10**6), st.sampled_from(["AD", "FTD"]))
 def test_without_an_effect_a_patient_is_a_control(seed, group):
     control = recruit(StudyPlan(1, 0, effect=0, seed=seed))[0]
