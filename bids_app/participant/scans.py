@@ -105,7 +105,7 @@ class ScanRunner:
 
     def _announce(self, job: Job) -> None:
         if record := read_record(job.prefix):
-            log.info("%s: %s. %s", job.scan.path.name, record.status, " ".join(record.reasons))
+            log.info("%s: %s", job.scan.path.name, " ".join([f"{record.status}.", *record.reasons]))
 
     def _memory_mb(self, jobs: list[Job]) -> int:
         values = 0

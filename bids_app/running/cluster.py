@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from bids_app import __version__
 from bids_app.errors import MorphoflowError, UsageError
-from bids_app.running.logs import start_logging
+from bids_app.running.logs import Said, collected_warnings, repeat_warnings, start_logging
 from bids_app.running.processes import WorkerKilledError
 
 Result = TypeVar("Result")
@@ -37,7 +37,10 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise UsageError(f"--scheduler: no Dask scheduler answers at {address} ({error}).") from error
     with client:
-        log.info("Dask at %s has %d workers; tasks wait until there is one", address, len(client.nthreads()))
+        if count := len(client.nthreads()):
+            log.info("Dask at %s has %d worker%s", address, count, "s" * (count > 1))
+        else:
+            log.info("Dask at %s has no workers yet; tasks wait until there is one", address)
         # Tasks write files, so Dask must not answer one from memory.
         yield _Cluster(client.get_executor(pure=False))
 
@@ -55,7 +58,7 @@ class _Cluster(Executor):
         return ours
 
 
-def _pass_on(ours: Future[Result], theirs: Future[Result]) -> None:
+def _pass_on(ours: Future[Result], theirs: Future[tuple[Result, Said]]) -> None:
     from distributed import KilledWorker
 
     if theirs.cancelled():
@@ -63,12 +66,16 @@ def _pass_on(ours: Future[Result], theirs: Future[Result]) -> None:
     elif isinstance(error := theirs.exception(), KilledWorker):  # only after Dask has tried other workers
         ours.set_exception(WorkerKilledError())
     elif error:
+        repeat_warnings(getattr(error, "worker_warnings", []))
         ours.set_exception(error)
     else:
-        ours.set_result(theirs.result())
+        result, said = theirs.result()
+        repeat_warnings(said)
+        ours.set_result(result)
 
 
-def _on_worker(version: str, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+def _on_worker(version: str, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> tuple[Result, Said]:
+    """Run a task. Its warnings go back with its result or its error, since the user does not see a worker's log."""
     import numba
     from distributed import get_worker
     from threadpoolctl import threadpool_limits
@@ -77,6 +84,10 @@ def _on_worker(version: str, function: Callable[..., Result], /, *args: Any, **k
         raise UsageError(f"A Dask worker has morphoflow {__version__}, not {version}. Install the same on all.")
     start_logging()
     threads = min(get_worker().state.nthreads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    with _one_task_at_a_time, threadpool_limits(threads):
+    with _one_task_at_a_time, threadpool_limits(threads), collected_warnings() as said:
         numba.set_num_threads(threads)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs), said
+        except Exception as error:
+            vars(error)["worker_warnings"] = said
+            raise

@@ -21,6 +21,8 @@ MEMORY_REMEDY = "Give the run more memory, or set --mem-mb to what it really has
 PLAIN_PROGRESS_SECONDS = 10
 TIMED_ITEMS = 4  # fewer say little of the time left
 
+Said = list[tuple[int, str]]  # the level and the text of each line
+
 log = logging.getLogger("bids_app")
 
 
@@ -39,6 +41,30 @@ def start_logging() -> None:
     if not log.handlers:
         log.addHandler(_Stderr())
         log.setLevel(logging.INFO)
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.said: Said = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.said.append((record.levelno, self.format(record)))
+
+
+@contextmanager
+def collected_warnings() -> Iterator[Said]:
+    """Also keep the warnings and errors that are logged meanwhile, for another process to repeat."""
+    log.addHandler(collector := _Collector())
+    try:
+        yield collector.said
+    finally:
+        log.removeHandler(collector)
+
+
+def repeat_warnings(said: Said) -> None:
+    for level, text in said:
+        log.log(level, "%s", text)
 
 
 def exit_status(command: Callable[[], None]) -> int:

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 
@@ -48,6 +49,20 @@ def test_a_killed_worker_fails_only_its_own_item(nprocs):
 def test_map_raises_the_first_failure():
     with workers(nprocs=2) as pool, pytest.raises(DataError):
         list(pool.map(act, [1, "bad", 2], ""))
+
+
+def warn_and_act(item):
+    logging.getLogger("bids_app.task").warning("%s is 100%% odd", item)
+    return act(item)
+
+
+def test_warnings_on_a_dask_worker_reach_the_user_whether_or_not_the_task_fails(caplog):
+    distributed = pytest.importorskip("distributed")
+    local = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**local) as cluster, workers(scheduler=cluster.scheduler_address) as pool:
+        futures = dict(pool.attempt(warn_and_act, ["good", "bad"], ""))
+    assert futures["good"].result()[1] != os.getpid() and isinstance(futures["bad"].exception(), DataError)
+    assert sorted(line for line in caplog.messages if "odd" in line) == ["bad is 100% odd", "good is 100% odd"]
 
 
 def test_a_crash_is_reported_by_the_log_and_the_status(caplog):
