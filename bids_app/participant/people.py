@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,27 +31,21 @@ def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers
 
 
 def _finish(settings: Settings, person: str) -> None:
-    from bids_app.participant.scoring import score_participant  # a run with nothing to do never loads it
+    # A run with nothing to do never loads these.
+    from bids_app.change.run.person import ChangeOptions, update_change
+    from bids_app.cohort.run import read_cohort
+    from bids_app.participant.scoring import ageing_of, score_participant
 
     inputs, before = _inputs(settings, person), _shown(settings, person)
     for record in find_records(settings.output_dir, person):
         if record.session in (settings.session_label or [record.session]):
             remove_scores(record.prefix)  # they rest on an age and a model, either of which may have changed since
+    read = cache(read_cohort)
     with ExitStack() as steps:  # they run last to first, and a fault in one does not stop the next
         steps.callback(_report, settings, person, before)
-        steps.callback(_follow, settings, person)
-        score_participant(settings, person)
+        steps.callback(update_change, person, settings.subset(ChangeOptions), ageing_of(settings, person, read))
+        score_participant(settings, person, read)
     write_text(settings.output_dir / FINISHED / f"sub-{person}", inputs + _outputs(settings, person))
-
-
-def _follow(settings: Settings, person: str) -> None:
-    """Measure the change between the person's visits, or remove what is left of it if only one remains."""
-    several = len({record.session for record in find_records(settings.output_dir, person)}) > 1
-    if several or any(settings.output_dir.glob(f"sub-{person}/anat/*_change.json")):
-        from bids_app.change.run.person import ChangeOptions, update_change
-        from bids_app.participant.scoring import ageing_of
-
-        update_change(person, settings.subset(ChangeOptions), ageing_of(settings, person))
 
 
 def _report(settings: Settings, person: str, before: Mapping[Path, bytes]) -> None:

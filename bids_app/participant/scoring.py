@@ -1,9 +1,10 @@
 """One person against norms: those of `--reference`, of their own cohort, or the built-in ones."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ from bids_app.settings import Settings
 
 AGE_PRECISION_YEARS = 0.01
 
+CohortReader = Callable[[CohortFiles, CohortOptions], Cohort]  # `read_cohort`, or one that remembers
+
 log = logging.getLogger(__name__)
 
 
@@ -59,7 +62,7 @@ def check_reference(settings: Settings, scans: Sequence[Scan]) -> set[str]:
     return kept
 
 
-def score_participant(settings: Settings, participant: str) -> None:
+def score_participant(settings: Settings, participant: str, read: CohortReader = read_cohort) -> None:
     """Score each scan of a person (a label without `sub-`) that passed QC.
 
     `--reference` comes first, then the scores that a group run gave the scan, then the built-in norms.
@@ -72,13 +75,21 @@ def score_participant(settings: Settings, participant: str) -> None:
         return
     own, done = _alone(settings, participant), {record.prefix for record in kept}
     if reference:
-        _score_against(reference, own, done)
+        _score_against(reference, own, done, read)
     elif settings.built_in_norms:
-        _score_by_default(own, done)
+        _score_by_default(own, done, read)
 
 
-def ageing_of(settings: Settings, participant: str) -> Ageing | None:
-    """Return the yearly change that is expected of a person, by the norms that gave their scores, if they have any."""
+def ageing_of(settings: Settings, participant: str, read: CohortReader) -> Ageing:
+    """Return the yearly change that is expected of a person, by the norms that gave their scores; none without scores.
+
+    Nothing is read until the first age is asked for, so the person may be scored in between.
+    """
+    slopes = cache(partial(_slopes_of, settings, participant, read))
+    return lambda age: known(age) if (known := slopes()) else {}
+
+
+def _slopes_of(settings: Settings, participant: str, read: CohortReader) -> Ageing | None:
     sidecars = (read_scan_scores(record.prefix)[1] for record in find_records(settings.output_dir, participant))
     if not (model := next((sidecar["Reference"]["Path"] for sidecar in sidecars if sidecar), None)):
         return None
@@ -86,7 +97,7 @@ def ageing_of(settings: Settings, participant: str) -> Ageing | None:
     with suppress(MorphoflowError):  # the model may have gone since
         folder = (settings.output_dir / model).parent  # the path of --reference is absolute
         reference = Reference.built_in() if model == BUILT_IN else Reference.read(folder)
-        if len(cohort := _read_person(reference, own)) and AGE in cohort.covariates:
+        if len(cohort := _read_person(reference, own, read)) and AGE in cohort.covariates:
             return norm_slopes(reference.for_cohort(cohort, OWN), cohort)
     return None
 
@@ -124,8 +135,8 @@ def _describes_same_person(settings: Settings, record: Record, then: Mapping[str
     return not abs(age - (then.get("age") or age)) > AGE_PRECISION_YEARS and sex in ("", then.get("sex", sex))
 
 
-def _score_against(reference: Reference, settings: Settings, done: Collection[Path]) -> None:
-    cohort, name = _read_person(reference, settings), f"sub-{settings.participant_label[0]}"
+def _score_against(reference: Reference, settings: Settings, done: Collection[Path], read: CohortReader) -> None:
+    cohort, name = _read_person(reference, settings, read), f"sub-{settings.participant_label[0]}"
     reasons = "; ".join(item.reason for item in cohort.excluded)
     if not len(cohort):
         raise DataError(f"{name} cannot be scored ({reasons}). See participants.tsv, or --participants.")
@@ -139,11 +150,11 @@ def _score_against(reference: Reference, settings: Settings, done: Collection[Pa
         predict_scans(cohort, settings.subset(ClassifierOptions), settings.output_dir, reference.path.parent)
 
 
-def _score_by_default(settings: Settings, done: Collection[Path]) -> None:
+def _score_by_default(settings: Settings, done: Collection[Path], read: CohortReader) -> None:
     """Score with the built-in norms where they apply. Nobody asked for that, so it fails no run."""
     reference = Reference.built_in()
     try:
-        cohort = _read_person(reference, settings)
+        cohort = _read_person(reference, settings, read)
     except MorphoflowError as error:
         log.warning("sub-%s is not scored with the built-in norms. %s", settings.participant_label[0], error)
         return
@@ -153,9 +164,9 @@ def _score_by_default(settings: Settings, done: Collection[Path]) -> None:
         _write(norms, scored, reference, settings.output_dir, done, suffixes=[VOLUME.suffix])
 
 
-def _read_person(reference: Reference, settings: Settings) -> Cohort:
+def _read_person(reference: Reference, settings: Settings, read: CohortReader) -> Cohort:
     options = replace(reference.cohort_options(settings.subset(CohortOptions)), needs_diagnoses=False)
-    return read_cohort(settings.subset(CohortFiles), options)
+    return read(settings.subset(CohortFiles), options)
 
 
 def _write(
