@@ -30,6 +30,8 @@ REFERENCES = {
     "Fischl, 2012": "Fischl B (2012). FreeSurfer. NeuroImage 62:774-781.",
     "Fonov et al., 2011": "Fonov V, Evans AC, Botteron K, et al. (2011). Unbiased average age-appropriate atlases for "
     "pediatric studies. NeuroImage 54:313-327.",
+    "Freeborough and Fox, 1997": "Freeborough PA, Fox NC (1997). The boundary shift integral: an accurate and robust "
+    "measure of cerebral volume changes from registered repeat MRI. IEEE Transactions on Medical Imaging 16:623-629.",
     "Freedman and Lane, 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported significance "
     "levels. Journal of Business and Economic Statistics 1:292-298.",
     "Henschel et al., 2020": "Henschel L, Conjeti S, Estrada S, et al. (2020). FastSurfer - a fast and accurate deep "

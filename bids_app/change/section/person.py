@@ -189,7 +189,11 @@ def _pictures(files: ChangeFiles, sidecar: Mapping[str, Any], width: int) -> lis
     shown = inside & (np.abs(percent) >= CLEAR_PERCENT)
     mapped.paint(shown, colours.shades(colours.DIVERGING, 0.5 + percent[shown] / (2 * TOP_PERCENT)), opacity=0.8)
     bar = ColourBar("Change of volume, %", np.linspace(-TOP_PERCENT, TOP_PERCENT, 5), colours.DIVERGING)
-    caption = f"Blue has shrunk and red has grown, by {CLEAR_PERCENT:g}% or more. Small scattered patches are noise."
+    caption = (
+        f"Blue has shrunk and red has grown, by {CLEAR_PERCENT:g}% or more. Small scattered patches are noise. The map "
+        "shows only how borders moved. The tables also count grey matter that darkened at its edge with CSF, so they "
+        "can show a loss where the map has none."
+    )
     return [
         Picture(f"The first scan, {first['Session']}", "", before.jpeg()),
         Picture(
