@@ -37,11 +37,14 @@ METRICS = {  # entries of the QC file, each with its heading and decimals
     "Alignment": ("Alignment", 2),
     "Coverage": ("Coverage", 2),
 }
-USUAL = {  # what draws no warning
+# What draws no warning: a range, or a function of the QC file that gives one. Signal to noise has none, since it
+# depends on the sequence and its length: five sound real scans had 7 to 25.
+USUAL = {
     "GreyMatterCBF": quality.USUAL_FLOW,
     "GreyWhiteRatio": (quality.LEAST_GREY_WHITE_RATIO, None),
     "SpatialCoV": (None, quality.MOST_SPATIAL_COV),
     "MeanFramewiseDisplacement": (None, quality.MOST_FRAMEWISE_MM),
+    "OutlierPairs": lambda qc: (0, int(quality.MOST_OUTLIERS * qc["Pairs"])),
     "Alignment": (quality.DOUBTFUL_ALIGNMENT, None),
     "Coverage": (quality.LEAST_COVERAGE, None),
 }

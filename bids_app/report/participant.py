@@ -18,6 +18,7 @@ from bids_app.change.section.person import change_section
 from bids_app.classification.section.answer import main_predictions
 from bids_app.cohort.people.register import Register, find_people_tables
 from bids_app.cohort.people.table import PeopleTable, gather
+from bids_app.cohort.section.outliers import usual_metric
 from bids_app.cohort.sources.own import key_of
 from bids_app.dataset.timeline import DATE_COLUMNS
 from bids_app.derivatives.records import find_records
@@ -76,6 +77,7 @@ def write_participant_report(bids_dir: Path, output_dir: Path, label: str, parti
             change=change,
             changed=flagged_changes(change) if change else [],
             sections=_sections(scans, path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""),
+            usual_metric=usual_metric,
             pairs=pairs,
             singles=singles,
         )

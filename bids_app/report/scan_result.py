@@ -10,8 +10,10 @@ import numpy as np
 
 from bids_app.classification.outputs.tables import read_scan_predictions
 from bids_app.cohort.derived import FROM_VOLUMES, asymmetry
+from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import Record
-from bids_app.derivatives.regions import read_values, segmentations
+from bids_app.derivatives.regions import BUILT_IN, read_values, segmentations
+from bids_app.io.files import read_json
 from bids_app.modalities import Modality, modality_of
 from bids_app.norms.outputs import read_scan_scores
 from bids_app.quantities import Column, Quantity, quantities_of
@@ -136,6 +138,12 @@ class Readings:
     @property
     def values(self) -> dict[str, Value]:
         return self.columns[self.column]
+
+    @cached_property
+    def gaps(self) -> str:
+        """Why some of its regions have no value, as the table's sidecar says; or nothing."""
+        sidecar = derivative(self.scan.record.prefix, f"seg-{BUILT_IN}_{self.quantity.table}.json")
+        return " ".join(read_json(sidecar).get("Reasons", ())).replace("_", " ") if sidecar.exists() else ""
 
     @cached_property
     def scores(self) -> list[dict[str, Any]]:

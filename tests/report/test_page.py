@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from bids_app.classification.section.words import contrast_sides
-from bids_app.cohort.section.outliers import robust_distances
+from bids_app.cohort.section.outliers import OUTLYING, robust_distances
 from bids_app.figures.words import plain_name
 from bids_app.report import page
 
@@ -35,6 +35,17 @@ def test_names():
 def test_robust_distances_equal_scipys(values):
     expected = abs(values - np.median(values)) / stats.median_abs_deviation(values, scale="normal")
     assert robust_distances(np.array([*values, nan])) == pytest.approx([*expected, 0], rel=1e-4)
+
+
+def test_less_of_an_artefact_than_the_others_have_is_no_outlier():
+    ringing = np.array([0.0, 0.5, 0.55, 0.6, 0.65, 0.7, 1.2])
+    far = 0.6 / stats.median_abs_deviation(ringing, scale="normal")
+    assert robust_distances(ringing, usual_most=0.5)[[0, -1]] == pytest.approx([0, far], rel=1e-4)
+
+
+def test_a_trace_of_an_artefact_among_none_is_no_outlier_but_an_unusual_amount_is():
+    trace, unusual = robust_distances(np.array([0.0, 1e-4, 2e-4] * 9 + [0.01, 0.04]), usual_most=0.03)[-2:]
+    assert trace < OUTLYING < unusual
 
 
 def test_a_difference_too_small_to_show_is_no_outlier():

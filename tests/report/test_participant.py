@@ -189,6 +189,24 @@ def test_it_prints_on_two_pages_that_each_say_what_they_are(clinic_page, open_re
         assert all(words in text for words in ("sub-002", "2025-03-31", __version__, "For research only"))
 
 
+def test_a_parcel_without_a_thickness_has_its_reason(study, open_report):
+    prefix = study.output_dir / "sub-002/anat/sub-002"
+    qc, table = next(prefix.parent.glob("*_qc.json")), prefix.with_name("sub-002_seg-structures_thickness.tsv")
+    rows = pd.read_table(table)
+    rows.assign(thickness_mm=np.where(rows.name == "left_entorhinal", "n/a", "2.5")).to_csv(
+        table, sep="\t", index=False
+    )
+    write_json(table.with_suffix(".json"), {"Reasons": ["There is a lesion in left_entorhinal."]})
+    record = read_json(qc) | {"NotMeasured": {}}
+    record["Provenance"]["Outputs"] |= {path.name: path.stat().st_size for path in (table, table.with_suffix(".json"))}
+    write_json(qc, record)
+    write_participant_report(study.bids_dir, study.output_dir, "002")
+    page = open_report(study.output_dir / "sub-002.html")
+    assert cells(page, "Entorhinal( cortex)?")[0] == "n/a"
+    assert page.inner_text("#summary").count("There is a lesion in left entorhinal.") == 1
+    assert re.search(r"Pairs left out \d+ \(usually 0 to 2\)", page.inner_text("#sub-002_asl"))  # a fifth of ten
+
+
 def test_a_page_without_scores_says_why(study, open_report):
     (study.bids_dir / "participants.tsv").write_text("participant_id\tage\nsub-002\t16\n")
     assert morphoflow(study.bids_dir, study.output_dir, "participant", "--participant-label", "002").returncode == 0

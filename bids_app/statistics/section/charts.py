@@ -41,7 +41,8 @@ def forest_plot(test: RegionalTest) -> Chart:
     for axes, (kind, effects) in zip(all_axes, kinds.items(), strict=True):
         _forest(axes, sorted(effects[:rows], key=lambda effect: effect.effect_size), rows)
         mixed = any(effect.measure.kind != kind for effect in effects[:rows])
-        name = QUANTITIES[kind].title + " and others" * mixed if kind in QUANTITIES else "Measures"
+        unnamed = "Other measures" if len(kinds) > 1 else "Measures"
+        name = QUANTITIES[kind].title + " and others" * mixed if kind in QUANTITIES else unnamed
         axes.set_title(name + f" ({rows} of {len(effects)})" * (len(effects) > rows))
         axes.set_xlabel(effect_name(test.term))
     charts.legend_below(figure, all_axes)
