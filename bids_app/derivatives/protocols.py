@@ -15,7 +15,7 @@ def nominal_field(tesla: object) -> str:
     """
     if not isinstance(tesla, int | float) or not 0 < tesla < inf:
         return ""
-    return f"{round(2 * tesla) / 2 if tesla > 1 else tesla:g}T"
+    return f"{round(2 * tesla, 0) / 2 if tesla > 1 else tesla:g}T"
 
 
 def field_strength(record: Record) -> str:
