@@ -183,6 +183,7 @@ def strangers(output_dir: Path) -> None:
 
 def simulated() -> None:
     names = ["brain", "cortical_gm", "temporal_gm", "hippocampus", "left_lateral_ventricle"]
+    names.append("left_inferior_lateral_ventricle")
     for voxel_mm in (1.0, 2.0):
         true, seen = [], []
         for number in range(1, PATIENTS + 1):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.legendre import leggrid3d, legvander3d
 
 from bids_app.change.nodes import spread
 from bids_app.imaging.filters import gaussian
@@ -15,7 +16,7 @@ MOST_SAMPLES, MEDIAN_SAMPLES = 150_000, 20_000
 FLAT_SHARE, FLAT_POWER = 0.3, 3  # at this share of the mean unevenness, a voxel counts 2 ** -power for brightness
 CORTEX_FOR_BIAS, CORTEX_FOR_OFFSET = 0.05, 0.01  # the weights of voxels that are not steady
 OFFSET_DOUBT = 0.001  # where the voxels' brightness has this variance, half of an offset is believed
-PASSES = 3
+PASSES, TREND_DEGREE = 3, 3
 BROAD = 3.0  # times the width of the fine gain
 FADE = 1e-5  # where a window holds this share of the fullest one's weight, a local ratio is halved
 
@@ -69,7 +70,8 @@ def explained_difference(
     places, steady = np.ascontiguousarray(mean.places[some]), mean.steady[some]
     uneven = mean.steepness[some] + (bends**2).sum(axis=0)
     flatness = (1 + uneven / (FLAT_SHARE * uneven.mean())) ** -FLAT_POWER
-    offset, blur, gain = 0.0, np.zeros(3), np.zeros(nodes, np.float32)
+    offset, blur, gain = 0.0, np.zeros(3), _trend(left, level, flatness * (steady + CORTEX_FOR_OFFSET), places, nodes)
+    left -= level * interpolate(gain, places)
     for done in range(PASSES):
         weights = robust_weights(left) if done else np.ones(len(left))
         if done < PASSES - 1:  # a broad gain goes with the offset, since a fine one would mimic it in the ventricles
@@ -91,6 +93,23 @@ def explained_difference(
         left -= blurrier @ bends
         blur += blurrier
     return mean.values * interpolate(gain, mean.places) + offset + blur.astype(np.float32) @ mean.curvatures
+
+
+def _trend(
+    amounts: np.ndarray, level: np.ndarray, weights: np.ndarray, places: np.ndarray, nodes: tuple[int, ...]
+) -> np.ndarray:
+    """Return the cubic factor, at each node, that best turns `level` into `amounts`.
+
+    A local mean alone would carry the white matter's gain out into the cortex, and lose its slope.
+    """
+    some = slice(None, None, len(level) // MEDIAN_SAMPLES + 1)
+    terms = np.indices([TREND_DEGREE + 1] * 3).sum(axis=0) <= TREND_DEGREE
+    x, y, z = (2 * places[some] / nodes - 1).T
+    design = legvander3d(x, y, z, [TREND_DEGREE] * 3)[:, terms.ravel()] * level[some, None]
+    weighted, coefficients = design.T * weights[some], np.zeros(terms.shape)
+    coefficients[terms] = np.linalg.lstsq(weighted @ design, weighted @ amounts[some], rcond=1e-8)[0]
+    x, y, z = (2 * np.arange(count) / count - 1 for count in nodes)
+    return leggrid3d(x, y, z, coefficients).astype(np.float32)
 
 
 def _gain(

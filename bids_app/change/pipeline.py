@@ -8,7 +8,7 @@ from bids_app.anatomy.volumes import sum_rows
 from bids_app.change.borders import Borders
 from bids_app.change.deformation import ImagePair
 from bids_app.change.halfway import Matrices, fit_affine, rigid_start, volume_ratio
-from bids_app.change.mixing import growth_by_mixing
+from bids_app.change.mixing import Mixing
 from bids_app.change.nodes import STRIDE
 from bids_app.change.pair import LEAST_LIKENESS, PairChange
 from bids_app.change.scans import PreparedScan, VisitScan
@@ -65,10 +65,11 @@ def measure_pair(first: VisitScan, second: VisitScan, same_person: bool = False)
     borders = Borders(labels, LABEL_LIMIT)
     shifts = fine.fit(shifts, FINE_STEPS, borders)
     left = fine.remainder(shifts)
+    mixing = Mixing(left, labels)
 
     skull_ratio = np.nan if stripped else _skull_ratio(scans, matrices, survey)
     scale = volume_ratio(matrices) / np.nan_to_num(skull_ratio, nan=1.0)
-    earlier, later = _sizes(borders.voxels, borders.growth(shifts) + growth_by_mixing(left, labels), scale)
+    earlier, later = _sizes(borders.voxels, borders.growth(shifts) + mixing.growth(labels, LABEL_LIMIT), scale)
     # The skull is the ruler: fluid takes whatever room the brain gives up. Without it, that fluid was not scanned.
     later[OUTER_CSF] += earlier.sum() - later.sum() if np.isfinite(skull_ratio) else np.nan
     log_ratios = _log_ratios(sum_rows(earlier), sum_rows(later))
@@ -77,8 +78,8 @@ def measure_pair(first: VisitScan, second: VisitScan, same_person: bool = False)
         if (other := second.atlases.get(name)) and other.regions == atlas.regions:
             one, two = _placed((atlas.labels, other.labels), matrices, grid)
             limit = 1 + max(int(one.max()), int(two.max()), *map(max, atlas.regions.values()))
-            own = Borders(fine.labels_halfway(one, two, shifts), limit)
-            sizes = _sizes(own.voxels, own.growth(shifts), scale)
+            own = Borders(halfway := fine.labels_halfway(one, two, shifts), limit)
+            sizes = _sizes(own.voxels, own.growth(shifts) + mixing.growth(halfway, limit), scale)
             regions = {f"{name}_{region}": list(members) for region, members in atlas.regions.items()}
             log_ratios |= _log_ratios(*({row: size[at].sum() for row, at in regions.items()} for size in sizes))
     voxel_mm = float(max(scan.image.grid.spacing.max() for scan in (first, second)))

@@ -85,11 +85,13 @@ def test_tissue_that_turns_into_fluid_is_lost_although_nothing_moves():
     for session, years in ((1, 0.0), (2, 4.0)):
         planned = PlannedVisit(0, 1, "AD", "F", 0, 70 + years, 1.0, session, years)
         head = make_head(planned, 1.4, random := planned.passing())
-        scans.append(VisitScan.of(measure_anatomy(scan_t1w(head, Site.numbered(0), random))))
+        scan = VisitScan.of(measure_anatomy(scan_t1w(head, Site.numbered(0), random)))
+        scans.append(replace(scan, atlases={"own": AtlasLabels(scan.labels, {"both": both_sides("hippocampus")})}))
         truths.append(head.truth()[0])
     pair = measure_pair(*scans)
     for name in ("brain", "temporal_gm", "hippocampus"):
         assert percent(pair, name) == pytest.approx(100 * (truths[1][name] / truths[0][name] - 1), rel=0.25)
+    assert percent(pair, "own_both") == pytest.approx(percent(pair, "hippocampus"), rel=0.02)
 
 
 def test_the_other_order_gives_the_inverse(atrophy):
