@@ -8,7 +8,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import isfinite, nan
+from math import isfinite
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -52,7 +52,7 @@ class _Protocol(TypedDict, total=False):
 
 
 class _Content(TypedDict):
-    """The fields of a QC file that are read by name. The rest are mostly metrics."""
+    """The fields of a QC file besides its metrics, each of which is a number, a flag or null."""
 
     Status: Literal["pass", "warn", "fail"]
     Reasons: list[str]
@@ -62,6 +62,7 @@ class _Content(TypedDict):
     Segmentations: NotRequired[list[str]]
     NotMeasured: NotRequired[dict[str, str]]
     AbsoluteFlow: NotRequired[bool]
+    TissueMaps: NotRequired[str]
     T1w: NotRequired[str | None]
 
 
@@ -180,10 +181,6 @@ class Record:
     def acquisition(self) -> Mapping[str, Any]:
         return self.qc.get("Acquisition", {})
 
-    def metric(self, name: str) -> float:
-        """Return a metric of quality, or NaN if the record has no finite number for it."""
-        return value if type(value := self.qc.get(name, nan)) in (int, float) and isfinite(value) else nan
-
     @property
     def complete(self) -> bool:
         """Whether the scan has outputs, which it lacks if an error stopped it. A complete scan may still fail QC."""
@@ -222,7 +219,7 @@ def read_record(prefix: Path) -> Record | None:
             outputs, stated = qc["Provenance"]["Outputs"], {*qc, *qc.get("Acquisition", ())}
             if not all(fields <= stated for end, fields in _NEEDED_BY.items() if f"{prefix.name}_{end}" in outputs):
                 raise ValueError("a field is missing")
-            return Record(prefix, qc)
+            return Record(prefix, qc | {name: _metric(qc[name]) for name in qc if name not in _Content.__annotations__})
     except MissingInputError:
         return None
     except (DataError, KeyError, TypeError, ValueError):
@@ -232,6 +229,10 @@ def read_record(prefix: Path) -> Record | None:
         f"{path} has format {version}, and this morphoflow reads format {FORMAT_VERSION}. "
         "Upgrade morphoflow, or use another output folder."
     )
+
+
+def _metric(value: Any) -> float | None:
+    return value if isinstance(value, int | float) and isfinite(value) else None
 
 
 @cache  # a run reads each record many times

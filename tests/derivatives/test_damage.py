@@ -84,6 +84,13 @@ def test_a_record_that_could_be_misread_does_not_count_and_is_named(tmp_path, re
     assert caplog.text.count(f"{record} is damaged") == 1
 
 
+@pytest.mark.parametrize("value", ["high", [1, 2], {}, float("inf")])
+def test_a_metric_that_is_no_number_is_unknown(tmp_path, record, value):
+    record.write_text(json.dumps(read_json(record) | {"SNR": value, "CNR": 2.5}))
+    (found,) = find_records(tmp_path / "out", "1")
+    assert (found.qc["SNR"], found.qc["CNR"]) == (None, 2.5)
+
+
 def read_classifiers(folder):
     return list(SavedModel.read(folder).classifiers())
 
