@@ -1,7 +1,5 @@
 """`sub-X/anat/sub-X_change.*`: the table, its map, and the sidecar that both share; and `group/rates.tsv`."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -18,7 +16,7 @@ from bids_app.change.series import ChangeRow
 from bids_app.cohort.outputs import column_names
 from bids_app.derivatives.records import Record, read_record
 from bids_app.errors import MorphoflowError
-from bids_app.io.files import plain, read_json, write_json
+from bids_app.io.files import checksum, partial_path, plain, read_json, sha256, write_json
 from bids_app.io.tables import read_table, write_described, write_table
 
 RATES_TABLE = "rates"
@@ -46,7 +44,7 @@ def fingerprint(record: Record) -> str:
     made = record.provenance
     inputs = {name: known["SHA256"] for name, known in made["Inputs"].items()}
     parts = [record.methods, record.parameters, made.get("Extras"), inputs, made["Outputs"]]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return checksum(parts)
 
 
 def pair_key(first: Record, second: Record) -> str:
@@ -80,13 +78,15 @@ class ChangeFiles:
         """Read the sidecar; or nothing if it is absent, damaged, or of another version of the method."""
         with suppress(MorphoflowError):
             content = read_json(self.sidecar)
-            if content.get("Methods") == {"change": METHOD_VERSION} and {"Scans", "Pairs", "Map"} <= set(content):
+            if content.get("Methods") == {"change": METHOD_VERSION} and content.get("SHA256") == _checksum(content):
                 return content
         return {}
 
     def read_current(self) -> dict[str, Any]:
-        """Read the sidecar if the table is there, and the results of every scan behind it are as they were."""
-        content = self.read_sidecar() if self.table.exists() else {}
+        """Read the sidecar if its table, and the results of every scan behind that, are as they were."""
+        content = self.read_sidecar()
+        if not self.table.exists() or content.get("TableSHA256") != sha256(self.table):
+            return {}
         for scan in content.get("Scans", ()):
             record = read_record(self.output_dir / scan["Prefix"])
             if record is None or fingerprint(record) != scan["Fingerprint"]:
@@ -111,13 +111,23 @@ class ChangeFiles:
             "SkullStripped": True,
             "SoftwareVersion": __version__,
             "Methods": {"change": METHOD_VERSION},
-            "TableSHA256": hashlib.sha256(json.dumps(columns).encode()).hexdigest(),
             **details,
         }
-        if not self.table.exists() or plain(content) != self.read_sidecar():
-            self.table.unlink(missing_ok=True)  # it comes back last, and so marks the rest as whole
-            write_json(self.sidecar, content)
-            write_table(self.table, columns)
+        table = partial_path(self.table)
+        try:
+            write_table(table, columns)
+            content = plain(content) | {"TableSHA256": sha256(table), "SHA256": _checksum(plain(details))}
+            if not self.table.exists() or content != self.read_sidecar():
+                self.table.unlink(missing_ok=True)  # it comes back last, and so marks the rest as whole
+                write_json(self.sidecar, content)
+                table.replace(self.table)
+        finally:
+            table.unlink(missing_ok=True)
+
+
+def _checksum(sidecar: Mapping[str, Any]) -> str:
+    """Return a digest of what later runs take from a sidecar without measuring it again."""
+    return checksum([sidecar.get(name) for name in ("Scans", "Pairs", "Map")])
 
 
 def describe_pair(pair: PairChange) -> dict[str, Any]:

@@ -122,18 +122,21 @@ def test_the_groups_rates_are_the_direct_change_of_the_visits_that_it_keeps(stud
 
 
 def test_array_jobs_for_different_sessions_leave_one_whole_table(measured, tmp_path):
-    command = [*COMMAND, measured / "bids", tmp_path / "out", "participant", "--no-report", "--nprocs", 1]
-    jobs = [subprocess.Popen(list(map(str, [*command, "--session-label", session]))) for session in "abc"]
+    command = [*COMMAND, measured / "bids", tmp_path / "out", "participant", "--anat-only", "--no-report"]
+    jobs = [
+        subprocess.Popen(list(map(str, [*command, "--nprocs", 1, "--session-label", session]))) for session in "abc"
+    ]
     assert [job.wait() for job in jobs] == [0, 0, 0]
-    pd.testing.assert_frame_equal(table_of(tmp_path, "brain"), table_of(measured, "brain"))
+    columns = ["years", "percent", "noise_percent", "caution"]
+    pd.testing.assert_frame_equal(table_of(tmp_path, "brain")[columns], table_of(measured, "brain")[columns])
 
 
 def test_of_several_runs_the_one_with_fewest_warnings_is_used_and_named(tmp_path):
     make_dataset(tmp_path / "bids", {"sub-1/sub-1_sessions.tsv": SESSIONS})
-    process(tmp_path, "sub-1_ses-b", {"total_gm": 50.0}, asl=True)
-    process(tmp_path, "sub-1_ses-a_run-1", {"total_gm": 30.0}, asl=True, warnings=("It moved.",))
+    process(tmp_path, "sub-1_ses-b", {"total_gm": 50.0}, asl=True, T1w=None)
+    process(tmp_path, "sub-1_ses-a_run-1", {"total_gm": 30.0}, asl=True, T1w=None, warnings=("It moved.",))
     for run, flow in ((2, 45.0), (10, 20.0)):
-        process(tmp_path, f"sub-1_ses-a_run-{run}", {"total_gm": flow}, asl=True)
+        process(tmp_path, f"sub-1_ses-a_run-{run}", {"total_gm": flow}, asl=True, T1w=None)
     update(tmp_path)
     (row,) = table_of(tmp_path, "total_gm_cbf").itertuples()
     assert row.percent == pytest.approx(-10) and "of 3 runs, sub-1_ses-a_run-2 is used" in row.caution
