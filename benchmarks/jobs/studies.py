@@ -1,0 +1,73 @@
+"""Jobs on many people's scans: the group level, the built-in norms, Dask, and runs with nothing to do."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.jobs.job import Bench, Job, morphoflow
+from benchmarks.jobs.tables import PEOPLE, on_table, two_groups
+from benchmarks.running import add_people, copy_results
+from benchmarks.timing import MORPHOFLOW, cost_of
+from bids_app.io.tables import write_table
+
+FIRST_ALONE = ["participant", "--no-report", "--participant-label", "0"]
+
+
+def simulated(bench: Bench, name: str, each: int) -> Path:
+    """Simulate this many controls and as many patients, with T1w and ASL scans."""
+    bids = bench.work / f"{name}{each}"
+    cost_of(MORPHOFLOW.with_name("morphoflow-simulate"), bids, "--controls", each, "--patients", each)
+    return bids
+
+
+def study(bench: Bench) -> Iterator[Job]:
+    for factor in bench.factors:
+        bids, out = simulated(bench, "study", each := 5 * factor), bench.work / f"studied{factor}"
+        cost_of(MORPHOFLOW, bids, out, "participant")
+        who = f"{2 * each} people with T1w and ASL"
+        yield morphoflow(f"Group level, {who}", bids, "group", earlier=out)
+        least = ["--features", "hippocampus", "--no-report"]  # the classifiers cannot be turned off
+        yield morphoflow(
+            f"Voxel-wise statistics, one feature set, no report, {who}", bids, "group", *least, earlier=out
+        )
+        if factor == 1:
+            cost_of(MORPHOFLOW, bids, out, "group", "--no-report")
+            model = shutil.copytree(out / "group/model", bids / "derivatives/model")
+            options = ["participant", "--participant-label", "001", "--reference", model]
+            yield morphoflow("A new patient, 2 mm T1w and ASL, scored", bids, *options)
+
+
+def on_dask(bench: Bench) -> Iterator[Job]:
+    for factor in bench.factors:
+        title = f"`--scheduler`: {2 * factor} people with 2 mm T1w and ASL"
+        yield morphoflow(title, simulated(bench, "dask", factor), "participant", on_dask=True)
+        table = two_groups(bench, "dask-groups", people := PEOPLE * factor)
+        yield on_table(f"`--scheduler`: classifiers, {people:,} people by 60 measures", table, on_dask=True)
+
+
+def measured(bench: Bench, name: str, people: int) -> tuple[Path, Path]:
+    """Return a dataset in which everyone has the same scan, and its results. Nobody has an age, or scores."""
+    bids, out = bench.dataset(f"{name}{people}"), bench.work / f"{name}{people}-results"
+    add_people(bids, Path(shutil.copyfile(bench.head, bench.work / f"{name}{people}.nii.gz")), range(people))
+    cost_of(MORPHOFLOW, bids, out, *FIRST_ALONE)
+    copy_results(out, range(1, people))
+    return bids, out
+
+
+def built_in_norms(bench: Bench) -> Iterator[Job]:
+    for people in (20 * factor for factor in bench.factors):
+        bids, out = measured(bench, "unscored", people)
+        described = {"age": np.linspace(25, 80, people), "sex": ["F", "M"] * (people // 2)}
+        write_table(bids / "participants.tsv", {"participant_id": [f"sub-{n}" for n in range(people)], **described})
+        title = f"Built-in norms, no report, {people} people who are already measured"
+        yield morphoflow(title, bids, "participant", "--no-report", earlier=out)
+
+
+def nothing_to_do(bench: Bench) -> Iterator[Job]:
+    for people in (PEOPLE * factor for factor in bench.factors):
+        bids, out = measured(bench, "many", people)
+        cost_of(MORPHOFLOW, bids, out, "participant", "--no-report")  # which marks each person as finished
+        yield morphoflow(f"Nothing to do, one person of {people:,}", bids, *FIRST_ALONE, earlier=out)
+        yield morphoflow(f"Nothing to do, all {people:,}", bids, "participant", "--no-report", earlier=out)
