@@ -44,7 +44,7 @@ USUAL = {
     "GreyWhiteRatio": (quality.LEAST_GREY_WHITE_RATIO, None),
     "SpatialCoV": (None, quality.MOST_SPATIAL_COV),
     "MeanFramewiseDisplacement": (None, quality.MOST_FRAMEWISE_MM),
-    "OutlierPairs": lambda qc: (0, int(quality.MOST_OUTLIERS * qc["Pairs"])),
+    "OutlierPairs": lambda qc: (0, int(quality.MOST_OUTLIERS * (qc.get("Pairs") or 0))),
     "Alignment": (quality.DOUBTFUL_ALIGNMENT, None),
     "Coverage": (quality.LEAST_COVERAGE, None),
 }

@@ -9,9 +9,10 @@ PARAGRAPH = (
     "and the first. The two scans were resampled once into the space halfway between them, and their differences in "
     "bias, contrast and sharpness were removed. One deformation, symmetric in the two scans, was integrated over each "
     "structure. The difference in intensity that remained was integrated over the edge of grey matter and CSF, as in "
-    "the boundary shift integral (Freeborough and Fox, 1997), and added to the change of the built-in atlas's cortex, "
-    "cerebellar grey matter, hippocampi and amygdalae. Maps of change show the deformation alone. Where both scans "
-    "held the skull, its scale corrected the scanner's drift. Other measures were compared by each visit's own value."
+    "the boundary shift integral (Freeborough and Fox, 1997), and added to the change of the cortex, cerebellar grey "
+    "matter, hippocampi and amygdalae, and with the opposite sign to that of any adjoining ventricle. Maps of change "
+    "show the deformation alone. Where both scans held the skull, its scale corrected the scanner's drift. Other "
+    "measures were compared by each visit's own value."
 )
 
 
