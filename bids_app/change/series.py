@@ -11,7 +11,7 @@ from bids_app.change.noise import blur_allowance, own_limit, quality_factor, vol
 from bids_app.change.pair import PairChange
 from bids_app.cohort.derived import OCCUPANCY, occupancy
 from bids_app.quantities import VOLUME, Measure
-from bids_app.templates.structures import SIDES
+from bids_app.templates.structures import SIDES, STRUCTURES
 
 SHORTEST_YEARS = 89 / 365.25  # the shortest three months. Over less, a yearly rate is only magnified error.
 NOTABLE_DRIFT = 0.02  # of the skull's volume
@@ -20,6 +20,8 @@ WITHHELD = f"{TWO_PEOPLE}, so no change is given"
 OVERRULED = f"{TWO_PEOPLE}, which was overruled"
 NO_SKULL = "without the skull in both scans, a drift in the scanner's scale is not corrected"
 HORNS = tuple(VOLUME.measure(f"{side}_inferior_lateral_ventricle") for side in SIDES)
+FLUIDS = ("total_csf", "extraventricular_csf")
+VENTRICLES = tuple(structure.name for structure in STRUCTURES if structure.kind == "ventricle")
 HIPPOCAMPUS = VOLUME.measure("hippocampus")
 
 Ageing = Callable[[float], Mapping[str, float]]  # from an age to each measure's healthy change, in percent a year
@@ -83,7 +85,8 @@ def change_rows(visits: Sequence[Timepoint], links: Mapping[Step, Link], ageing:
     for index, ((first, second), link) in enumerate(links.items()):
         earlier, later, measured = visits[first], visits[second], np.isfinite(log_ratios[index])
         years, age = later.years - earlier.years, (earlier.age + later.age) / 2
-        slopes, caution = ageing(age) if ageing and isfinite(age) else {}, "; ".join(_cautions(link))
+        slopes = _with_fluid(ageing(age), earlier.values) if ageing and isfinite(age) else {}
+        caution = "; ".join(_cautions(link))
         percents = np.where(measured, 100 * np.expm1(levels[second] - levels[first]), nan).round(9) + 0.0
         for measure, percent, limit in zip(measures, percents.tolist(), limits[index].tolist(), strict=True):
             expected, noise = slopes.get(measure.name, nan), limit if isfinite(percent) else nan
@@ -92,6 +95,16 @@ def change_rows(visits: Sequence[Timepoint], links: Mapping[Step, Link], ageing:
             yield ChangeRow(
                 measure.name, earlier.session, later.session, years, percent, rate, noise, expected, flag, caution
             )
+
+
+def _with_fluid(slopes: Mapping[str, float], volumes: Mapping[Measure, float]) -> dict[str, float]:
+    """Add the slopes of CSF, which the built-in norms lack: it takes the room that the brain gives up."""
+    ml = {measure.name: value for measure, value in volumes.items() if value > 0}
+    if "brain" not in slopes or not {"brain", *FLUIDS} <= ml.keys():
+        return dict(slopes)
+    room = -slopes["brain"] * ml["brain"]
+    inner = sum(slopes.get(name, 0) * ml.get(name, 0) for name in VENTRICLES)
+    return {name: gain / ml[name] for name, gain in zip(FLUIDS, (room, room - inner), strict=True)} | dict(slopes)
 
 
 def usual_range(noise_percent: float, ageing_percent: float) -> tuple[float, float]:

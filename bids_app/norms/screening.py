@@ -16,6 +16,7 @@ FALSE_ALARM = 0.003  # the chance that any one of a measure's values is set asid
 GROSS_FACTOR, GROSS_SD = 4.0, 6.0  # a value this many times too large or small is wild on less evidence
 SUSPECT_IQR = 2.0  # beyond the quartiles: such values start outside the fit, so that they cannot hide one another
 SITE_RATIO = 1.0  # a whole site may lie far from the others without being wild
+LEAST_DOF = 4  # with fewer, the values that are left can fit closely by chance, so only gross ones are set aside
 MAX_ROUNDS = 4
 CURVED_CONTROLS = 40
 
@@ -83,4 +84,4 @@ def _judge(normal: np.ndarray, aside: np.ndarray, logarithmic: np.ndarray, sampl
     tail = FALSE_ALARM / 2 / known.sum(axis=1, keepdims=True)
     fitted_limit, aside_limit = (-special.stdtrit(np.maximum(fit.dof[:, None] - one, 1), tail) for one in (1, 0))
     gross = logarithmic[:, None] & (np.abs(residual) > np.log(GROSS_FACTOR)) & (t > GROSS_SD)
-    return known & (dof >= 1) & (gross | (t > np.where(aside, aside_limit, fitted_limit)))
+    return known & (dof >= 1) & (gross | ((dof >= LEAST_DOF) & (t > np.where(aside, aside_limit, fitted_limit))))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import isnan, log, nan
 
 import numpy as np
@@ -36,6 +37,14 @@ def test_a_row_holds_the_direct_change_and_the_slope_at_the_middle_age():
     (row,) = rows_of(visits(0, 2), [link(0.9)], ageing=lambda age: {"hippocampus": -age / 100})
     assert (row.from_session, row.to_session, row.flag, row.caution) == ("ses-1", "ses-2", "low", "")
     assert (row.percent, row.percent_per_year, row.expected_percent_per_year) == pytest.approx((-10, -5, -0.71))
+
+
+def test_csf_ages_by_the_room_that_the_brain_gives_up():
+    sizes = {"brain": 1000, "total_csf": 400, "extraventricular_csf": 350, "third_ventricle": 50}
+    points = [replace(point, values={VOLUME.measure(name): ml for name, ml in sizes.items()}) for point in visits(0, 3)]
+    slopes = {"brain": -0.4, "third_ventricle": 1.0}  # 4 mL a year, of which the ventricle takes 0.5
+    rows = [rows_of(points, [link(1)], name, lambda _: slopes)[0] for name in ("total_csf", "extraventricular_csf")]
+    assert [row.expected_percent_per_year for row in rows] == pytest.approx([1, 1])
 
 
 @pytest.mark.parametrize(("days", "has_rate"), [(60, False), (88, False), (90, True), (nan, False)])
