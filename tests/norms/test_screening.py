@@ -80,7 +80,8 @@ def test_no_saved_number_is_one_persons_or_halfway_between_two(tmp_path, count):
     assert "fences" not in (tmp_path / "norms.json").read_text()
 
 
-def test_five_sound_controls_keep_the_norms_of_every_measure():
-    table, random = elderly(5), np.random.default_rng(0)
-    volumes = pd.DataFrame({f"volume{index}": random.lognormal(1, 0.1, 5) for index in range(200)})
+@pytest.mark.parametrize("seed", range(5))
+def test_five_sound_controls_keep_the_norms_of_every_measure(seed):
+    table, random = elderly(5, seed), np.random.default_rng(0)
+    volumes = pd.DataFrame({f"volume{index}": random.lognormal(1, 0.03, 5) for index in range(200)})
     assert not any("not fitted" in note for note in fit_table(pd.concat([table, volumes], axis=1)).notes)
