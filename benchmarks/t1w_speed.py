@@ -1,60 +1,62 @@
-"""The whole command on one T1w scan: beside SAMSEG on one thread, and on two threads.
+"""The whole command on T1w scans: each beside SAMSEG on one thread, on two threads, and as a further head of a batch.
 
-    python -m benchmarks.t1w_speed BIDS_DIR LABEL [--samseg PEER_ENV/bin/run_samseg]
+    python -m benchmarks.t1w_speed T1W [T1W ...] [--samseg PEER_ENV/bin/run_samseg]
 
-SAMSEG (`pip install --pre samseg`) needs an environment of its own, and about ten minutes.
+SAMSEG (`pip install --pre samseg`) needs an environment of its own, and about six minutes a head.
 """
 
 import argparse
-import subprocess
-import sys
+import shutil
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from benchmarks.timing import MORPHOFLOW, Cost, cost_of
 
-from benchmarks.timing import MORPHOFLOW, cost_of
-
-REPEATS = 3
-# Runs the command twice in one process and times the second: reading, measuring and writing, with no start-up.
-WARM = """
-import os, sys, time
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[sys.argv.index("--nprocs") + 1])])
-from bids_app.cli import main
-main(sys.argv[1:])
-start = time.perf_counter()
-main(sys.argv[1:])
-print(time.perf_counter() - start)
-"""
+REPEATS, BATCH = 3, 4
 
 
-def warm_seconds(*arguments: object) -> float:
-    command = [sys.executable, "-c", WARM, *map(str, arguments), "--no-report"]
-    return float(subprocess.run(command, check=True, capture_output=True).stdout)
+def write_dataset(folder: Path, t1w: Path) -> None:
+    """Write a study in which everyone has this scan, and an age for the built-in norms."""
+    people = [f"sub-{number}" for number in range(BATCH)]
+    for person in people:
+        (folder / person / "anat").mkdir(parents=True)
+        shutil.copyfile(t1w, folder / person / "anat" / f"{person}_T1w{''.join(t1w.suffixes)}")
+    (folder / "dataset_description.json").write_text('{"Name": "Speed", "BIDSVersion": "1.10.0"}')
+    (folder / "participants.tsv").write_text("participant_id\tage\tsex\n" + "".join(f"{p}\t30\tF\n" for p in people))
+
+
+def median_cost(work: Path, *options: object) -> Cost:
+    """Run the command into new folders. The first run of all may compile, which the median passes over."""
+    runs = (
+        cost_of(MORPHOFLOW, work / "bids", tempfile.mkdtemp(dir=work), "participant", *options) for _ in range(REPEATS)
+    )
+    return sorted(runs)[REPEATS // 2]
+
+
+def measure(t1w: Path, work: Path, samseg: Path | None) -> None:
+    write_dataset(work / "bids", t1w)
+    one, two = (median_cost(work, "--participant-label", 0, "--nprocs", threads) for threads in (1, 2))
+    batch = cost_of(MORPHOFLOW, work / "bids", work / "batch", "participant", "--nprocs", 1)
+    further = (batch.cpu_seconds - one.cpu_seconds) / (BATCH - 1)
+    print(
+        f"{t1w.name}: {one.cpu_seconds:.1f} CPU s, peak {one.peak_mb:.0f} MB; a further head {further:.1f} CPU s; "
+        f"two threads {two.seconds:.1f} s, or {one.seconds / two.seconds:.2f} times as fast",
+        flush=True,
+    )
+    if samseg:
+        peer = cost_of(samseg, "-i", t1w, "-o", work / "samseg", "--threads", 1, threads=1)
+        ratios = [f"{peer.cpu_seconds / ours:.0f} times" for ours in (one.cpu_seconds, further)]
+        print(f"  SAMSEG: {peer.cpu_seconds:.0f} CPU s, peak {peer.peak_mb:.0f} MB: {'; '.join(ratios)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("bids_dir", type=Path)
-    parser.add_argument("label")
+    parser.add_argument("scans", type=Path, nargs="+")
     parser.add_argument("--samseg", type=Path)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "out")
-        run = [arguments.bids_dir, out, "participant", "--participant-label", arguments.label, "--force", "--nprocs"]
-        cost_of(MORPHOFLOW, *run, 1)  # compiles, if nothing has yet
-        ours = sorted(cost_of(MORPHOFLOW, *run, 1) for _ in range(REPEATS))[REPEATS // 2]
-        megabytes = sum(path.stat().st_size for path in out.rglob("sub-*") if path.is_file()) / 1e6
-        print(f"morphoflow: {ours.cpu_seconds:.1f} CPU s, peak {ours.peak_mb:.0f} MB, outputs {megabytes:.1f} MB")
-        one, two = np.min([[warm_seconds(*run, threads) for threads in (1, 2)] for _ in range(REPEATS)], axis=0)
-        print(
-            f"No start-up or report: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times", flush=True
-        )
-        if arguments.samseg:
-            t1w = next(arguments.bids_dir.glob(f"sub-{arguments.label}/**/*_T1w.nii*"))
-            peer = cost_of(arguments.samseg, "-i", t1w, "-o", Path(folder, "samseg"), "--threads", 1, threads=1)
-            ratio = peer.cpu_seconds / ours.cpu_seconds
-            print(f"SAMSEG: {peer.cpu_seconds:.0f} CPU s, peak {peer.peak_mb:.0f} MB: {ratio:.1f} times as long")
+    for t1w in arguments.scans:
+        with tempfile.TemporaryDirectory() as work:
+            measure(t1w, Path(work), arguments.samseg)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pytest
 from scipy import ndimage
 
 from bids_app.anatomy.pipeline import measure_anatomy
+from bids_app.imaging.filters import smooth
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
@@ -145,8 +146,8 @@ def test_an_old_brain_agrees_with_its_manual_labels(shared_data):
 def test_paler_grey_matter_changes_no_main_volume(shared_data):
     scan = read_volume(shared_data / "heads/sub-aomic/anat/sub-aomic_T1w.nii.gz")
     clean = measure_anatomy(scan)
-    gm, wm = (tissue.placed_on(scan.grid).data for tissue in (clean.gm, clean.wm))
-    step = np.median(scan.data[wm > 0.95]) / np.median(scan.data[gm > 0.95]) - 1
+    gm, labels = (own.placed_on(scan.grid).data for own in (clean.gm, clean.labels))
+    step = np.median(scan.data[np.isin(labels, (2, 41))]) / np.median(scan.data[gm > 0.95]) - 1
     found = measure_anatomy(scan.with_data(scan.data * (1 + 0.4 * step * gm)))
     for name in ("icv", "total_gm", "hippocampus"):
         assert found.volumes_ml[name] == pytest.approx(clean.volumes_ml[name], rel=0.03)
@@ -154,7 +155,7 @@ def test_paler_grey_matter_changes_no_main_volume(shared_data):
 
 def test_the_grey_map_keeps_the_blurred_edge_of_the_hippocampus():
     head = simulated(1.0)
-    anatomy = measure_anatomy(head.scan)
+    anatomy = measure_anatomy(smooth(head.scan, 0.7))
     labels, gm = on_scan(anatomy.labels, head), on_scan(anatomy.gm, head)
     image = anatomy.corrected.data
     grey, white = (np.median(image[np.isin(labels, numbers)]) for numbers in ((17, 53), (2, 41)))

@@ -12,6 +12,7 @@ from scipy import ndimage
 from bids_app.anatomy.thickness.profiles import pial_depth
 from bids_app.anatomy.thickness.surface import Surface, areas_mm2, isosurface, sample, shortest_distance, spacing_of
 from bids_app.anatomy.tissue import fluid_intensity, thinned
+from bids_app.imaging.arrays import dilated
 from bids_app.imaging.filters import gaussian, smooth
 from bids_app.imaging.volume import Volume
 from bids_app.templates.structures import LABEL_LIMIT, both_sides, labels_of
@@ -27,6 +28,7 @@ WHITE_SIGMA_MM, WHITE_CELL_MM = 8.0, 4.0  # the smoothness of white matter's int
 GREY_GUESS_MM, GREY_INSET_MM, GREY_ROUNDS = 1.0, 1.8, 3
 ON_COURSE_MM = 4.5  # longer rays have mostly strayed along a sulcus
 NOISE_SIGMA_MM = 0.6
+AROUND_VENTRICLES = 5  # samples of white matter, which give the scale of intensities
 # These tell white matter from the bright cortex, dura and arteries that pass for it, as in the medial temporal lobe.
 LEAST_WHITE_SHARE = 0.7  # of the way from grey to white, for a sample of white matter's intensity
 ARTERY = 1.25  # times white matter's intensity
@@ -86,7 +88,10 @@ def _under_cortex(surface: Surface, labels: Volume) -> Surface:
 
 
 def _fluid_level(image: Volume, labels: Volume) -> np.float32:
-    return np.float32(fluid_intensity(thinned(image).data, (IS_VENTRICLE | IS_WHITE)[thinned(labels).data]))
+    """Return the intensity of CSF in the ventricles. A cavity elsewhere may hold another fluid."""
+    some = thinned(labels).data
+    core = dilated(IS_VENTRICLE[some], AROUND_VENTRICLES, within=IS_WHITE[some])
+    return np.float32(fluid_intensity(thinned(image).data, core))
 
 
 def _white_level(image: Volume, survey: Surface) -> Volume:

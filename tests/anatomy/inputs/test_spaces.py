@@ -77,9 +77,8 @@ def test_a_scan_reaches_another_space_and_its_atlas(processed_study, home, tmp_p
     )
 
     volumes = pd.read_csv(f"{stored.prefix}_seg-Deeptwo_volumes.tsv", sep="\t", index_col="name").volume_ml
-    assert volumes.to_dict() == pytest.approx(
-        {n: read_values(stored.prefix, VOLUME)["volume_ml"][n] for n in ("left_thalamus", "right_putamen")}, 0.2
-    )
+    truth = pd.read_table(processed_study / "bids/derivatives/truth/volumes.tsv").iloc[0]
+    assert volumes.to_dict() == pytest.approx(truth[["left_thalamus", "right_putamen"]].to_dict(), 0.2)
     assert SPACE in json.loads((stored.prefix.parent / "sub-001_seg-Deeptwo_volumes.json").read_text())["Description"]
     perf = tmp_path / "out/sub-001/perf"
     assert set(pd.read_csv(perf / "sub-001_seg-Deeptwo_cbf.tsv", sep="\t").name) >= set(volumes.index)
