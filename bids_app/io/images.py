@@ -19,7 +19,7 @@ from bids_app.io.files import require_file, write_bytes
 from bids_app.io.headers import Header, interpret, new_geometry
 
 MAX_DEFLATE_RATIO = 1032  # zlib's "Technical Details"
-GZIP_LEVEL = 1
+GZIP_LEVEL = 0  # ISA-L's fastest. Its levels 1 and 2 hash an address, so that one file in a thousand gets other bytes.
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
     OSError,
