@@ -10,12 +10,12 @@ from bids_app.classification.contrasts import Contrast
 from bids_app.cohort.cohort import Cohort
 from bids_app.errors import UsageError
 from bids_app.figures.words import SOURCES, listed
+from bids_app.statistics.model import FEW_EFFECTIVE_PEOPLE
 from bids_app.statistics.options import StatisticsOptions
 from bids_app.statistics.regional import LEVEL, Outcome, RegionalTest, regional_test
 from bids_app.statistics.results import Statistics
 from bids_app.statistics.terms import Term, column_terms, contrast_term
 
-FEW_EFFECTIVE_PEOPLE = 8  # below this, Student's distribution with the residual degrees of freedom is too narrow
 MOST_NAMED = 8  # measures in a note
 
 

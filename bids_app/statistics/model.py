@@ -10,6 +10,7 @@ from scipy.special import stdtr, stdtrit
 CONFIDENCE = 0.95
 ROUNDING = 1e-7  # a share of a column's length below which nothing is left of it
 MIN_DEGREES_OF_FREEDOM = 3
+FEW_EFFECTIVE_PEOPLE = 8  # below this, Student's distribution with the residual degrees of freedom is too narrow
 
 
 class Obstacle(Enum):

@@ -1,7 +1,7 @@
 """The test of one term in every measure of a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from bids_app.change.rates import Rates
 from bids_app.cohort.cohort import Cohort
 from bids_app.quantities import Measure
 from bids_app.statistics.design import Adjustment
-from bids_app.statistics.model import Estimates, LinearModel, Obstacle
+from bids_app.statistics.model import FEW_EFFECTIVE_PEOPLE, Estimates, LinearModel, Obstacle
 from bids_app.statistics.options import StatisticsOptions
 from bids_app.statistics.resampling import (
     PermutedNull,
@@ -25,6 +25,7 @@ LEVEL, RATE = "level", "rate"
 # One visit's error (about 1%) over the SD of true rates (about 1% a year). Another value costs power, but no validity.
 NOISE_YEARS = 1.0
 MOST_PERMUTED_MODELS = 8  # measures that different people lack have a model each, and signs alone are quick for many
+LOPSIDED_SHARE = 0.25  # of the people, on the smaller side
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +167,23 @@ def _blocks(outcome: Outcome, source: str, term: Term, skipped: dict[str, str]) 
             skipped |= dict.fromkeys(names[own[~varies]].tolist(), "the measure does not vary, given the model")
             if varies.any():
                 values = table.values[np.ix_(model.rows, own[varies])]
-                yield _Block(own[varies], model, model.fit(values), values, (*adjustment.covariates,))
+                yield _Block(own[varies], model, _estimates(model, values, term), values, (*adjustment.covariates,))
+
+
+def _estimates(model: LinearModel, values: np.ndarray, term: Term) -> Estimates:
+    """Fit the model, and guard against the two cases in which HC3 finds too much.
+
+    If most people share one value, a small group may by chance hold no other, and then seems to have no variance. So
+    such a measure's error is at least the classical one. And the variance of a few people beside many is itself
+    unsure, so the degrees of freedom are then the people whom it rests on, much as in Welch's test.
+    """
+    found = model.fit(values)
+    mostly_one = 2 * (values == np.median(values, axis=0)).sum(axis=0) > len(values)
+    found = replace(found, error=np.maximum(found.error, mostly_one * found.residual_sd / model.term_length))
+    share = term.values[model.rows].mean()
+    if term.sides and min(share, 1 - share) < LOPSIDED_SHARE and model.effective_people < FEW_EFFECTIVE_PEOPLE:
+        return replace(found, degrees_of_freedom=min(found.degrees_of_freedom, int(model.effective_people)))
+    return found
 
 
 def _adjustments(outcome: Outcome, source: str, term: Term) -> Iterator[tuple[Adjustment, np.ndarray]]:
@@ -196,6 +213,6 @@ def _describe(block: _Block, term: Term) -> dict[str, np.ndarray]:
         "high": found.estimate + found.margin,
         **dict(zip(("effect_size", "effect_low", "effect_high"), sizes, strict=True)),
         "t": found.t,
-        "df": np.full(count, model.degrees_of_freedom),
+        "df": np.full(count, found.degrees_of_freedom),
         "p": found.p,
     }

@@ -142,7 +142,35 @@ def test_skewed_measures_in_a_small_varied_group_are_seldom_found():
     assert 0.02 <= np.mean(found) <= 0.08
 
 
-def test_a_very_small_group_is_remarked_on():
-    table = study().assign(diagnosis=["AD"] * 5 + ["CN"] * 85)
-    assert any("Rely on p_fwe" in note for note in analyse_table(table, permutations=0).notes)
+def null_p(ill, draw):
+    """The p values of many measures that have nothing to do with the first `ill` of 108 people."""
+    cohort = make_cohort({"CN": 108}, flow=False)
+    table, term = cohort.sources[OWN], Term("A:B", 1.0 * (np.arange(108) < ill), np.ones(108, bool), sides=("A", "B"))
+    options, found = StatisticsOptions(permutations=0, seed=0, smoothing_mm=0, limits=Limits(1, 0)), []
+    for seed in range(40):
+        drawn = replace(table, values=draw(np.random.default_rng([seed, 2]), table.values.shape), head_size=None)
+        test = regional_test(Outcome(LEVEL, replace(cohort, sources={OWN: drawn})), OWN, term, options)
+        found += [effect.p for effect in test.effects]
+    return np.array(found)
+
+
+def test_a_measure_that_is_mostly_zero_gives_no_more_false_findings_than_it_should():
+    p = null_p(15, lambda random, shape: (random.random(shape) < 0.1) * random.lognormal(0, 0.5, shape))
+    assert (p < 0.05).mean() < 0.05
+
+
+def test_a_true_effect_in_a_measure_that_is_mostly_zero_is_found():
+    table = study()
+    table["thalamus_volume"] = np.where(table.diagnosis == "AD", table.thalamus_volume, 0) * (table.index % 4 > 0)
+    assert analysed(table, units={"thalamus_volume": "a.u."}).p_fwe["AD:CN", "thalamus_volume"] < 0.05
+
+
+def test_a_very_small_group_gives_no_more_false_findings_than_it_should():
+    p = null_p(5, lambda random, shape: random.normal(size=shape))
+    assert 0.02 < (p < 0.05).mean() < 0.055 and (p < 0.001).mean() < 0.003
+
+
+def test_a_slope_that_rests_on_few_people_is_remarked_on():
+    table = study().assign(MMSE=[10, 12, 9, 11] + [28, 29] * 43)
+    assert any("Rely on p_fwe" in note for note in analyse_table(table, test="MMSE", permutations=0).notes)
     assert not any("Rely on p_fwe" in note for note in analyse_table(study(), permutations=0).notes)
