@@ -78,7 +78,7 @@ def run_group(settings: Settings) -> None:
     if faults:
         raise faults[0]
     with Workers(settings.limits) as workers:
-        update_members(settings.bids_dir, settings.output_dir, settings.participants, workers)
+        update_members(settings.subset(CohortFiles), workers)
     log.info("Done. The results are in %s", folder if settings.no_report else f"{folder}.html and {folder}")
 
 

@@ -11,6 +11,7 @@ from bids_app.cohort.cohort import OWN, Cohort
 from bids_app.norms.design import AGE
 from bids_app.norms.model import Norms
 from bids_app.norms.scoring import score_new
+from bids_app.quantities import HEAD_SIZE
 
 
 def norm_slopes(norms: Norms, person: Cohort) -> Ageing:
@@ -27,6 +28,7 @@ def norm_slopes(norms: Norms, person: Cohort) -> Ageing:
         younger, older = medians(age - 0.5), medians(age + 0.5)
         percents = 200 * (older - younger) / (older + younger)
         known = zip(table.names, (own[np.isfinite(own)] for own in percents.T), strict=True)
-        return {name: float(own[0]) for name, own in known if len(own) and name in with_age}
+        found = {name: float(own[0]) for name, own in known if len(own) and name in with_age}
+        return found | {HEAD_SIZE: 0.0}  # any slope in the norms is a difference between generations
 
     return slopes

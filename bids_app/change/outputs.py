@@ -29,9 +29,13 @@ COLUMNS = {
     "percent": {"Description": "100 * (later / earlier - 1).", "Units": "%"},
     "percent_per_year": {"Description": "percent / years; n/a under three months.", "Units": RATE_UNITS},
     "noise_percent": {"Description": "The 95% limit of `percent` in a person who has not changed.", "Units": "%"},
-    "expected_percent_per_year": {"Description": "The norms' slope at the middle age.", "Units": RATE_UNITS},
+    "expected_percent_per_year": {
+        "Description": "The norms' slope at the middle age. A parcel without a norm has its lobe's.",
+        "Units": RATE_UNITS,
+    },
     "flag": {
-        "Description": "Whether the change is beyond ageing and noise together.",
+        "Description": "Whether the change is beyond ageing and noise together; n/a if it is beyond the noise, "
+        "and ageing is not known.",
         "Levels": {"low": "A loss beyond them", "high": "A gain beyond them", "normal": "Within them"},
     },
     "caution": {"Description": "What differed between the scans, or why no change is given."},

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import hypot, isfinite, nan
+from math import hypot, isfinite, isnan, nan
 
 import numpy as np
 
@@ -75,7 +75,10 @@ def steps(count: int) -> list[Step]:
 
 
 def change_rows(visits: Sequence[Timepoint], links: Mapping[Step, Link], ageing: Ageing | None) -> Iterator[ChangeRow]:
-    """Yield a row for each of the `links` and each measure. The visits are scans of one kind, in order of time."""
+    """Yield a row for each of the `links` and each measure. The visits are scans of one kind, in order of time.
+
+    With no `ageing` at all, the caller asks for flags on noise alone.
+    """
     measures = list(dict.fromkeys(measure for visit in visits for measure in visit.values))
     measures += [OCCUPANCY] * all(part in measures for part in (HIPPOCAMPUS, *HORNS))
     found = np.array([[_change(m, visits[a], visits[b], link) for m in measures] for (a, b), link in links.items()])
@@ -85,13 +88,13 @@ def change_rows(visits: Sequence[Timepoint], links: Mapping[Step, Link], ageing:
     for index, ((first, second), link) in enumerate(links.items()):
         earlier, later, measured = visits[first], visits[second], np.isfinite(log_ratios[index])
         years, age = later.years - earlier.years, (earlier.age + later.age) / 2
-        slopes = _with_fluid(ageing(age), earlier.values) if ageing and isfinite(age) else {}
+        slopes = _with_parcels(_with_fluid(ageing(age), earlier.values)) if ageing and isfinite(age) else {}
         caution = "; ".join(_cautions(link))
         percents = np.where(measured, 100 * np.expm1(levels[second] - levels[first]), nan).round(9) + 0.0
         for measure, percent, limit in zip(measures, percents.tolist(), limits[index].tolist(), strict=True):
             expected, noise = slopes.get(measure.name, nan), limit if isfinite(percent) else nan
             rate = percent / years if years >= SHORTEST_YEARS else nan
-            flag = flag_change(percent, noise, expected * years)
+            flag = flag_change(percent, noise, expected * years, ageing is not None and not years < SHORTEST_YEARS)
             yield ChangeRow(
                 measure.name, earlier.session, later.session, years, percent, rate, noise, expected, flag, caution
             )
@@ -107,16 +110,28 @@ def _with_fluid(slopes: Mapping[str, float], volumes: Mapping[Measure, float]) -
     return {name: gain / ml[name] for name, gain in zip(FLUIDS, (room, room - inner), strict=True)} | dict(slopes)
 
 
+def _with_parcels(slopes: dict[str, float]) -> dict[str, float]:
+    """Give a cortical parcel that has no norm the slope of its lobe, or else that of the whole cortex."""
+    found = {}
+    for parcel in (structure for structure in STRUCTURES if structure.kind == "cortex"):
+        lobe = f"{parcel.name.partition('_')[0]}_{parcel.lobe}_gm"
+        found[parcel.name] = slopes.get(lobe, slopes.get("cortical_gm", nan))
+    return found | slopes
+
+
 def usual_range(noise_percent: float, ageing_percent: float) -> tuple[float, float]:
     """Return the changes that are not flagged: from none to that of ageing (if known), widened by the noise."""
     ageing = ageing_percent if isfinite(ageing_percent) else 0.0
     return min(ageing, 0) - noise_percent, max(ageing, 0) + noise_percent
 
 
-def flag_change(percent: float, noise_percent: float, ageing_percent: float) -> str:
-    """Return `low` or `high` for a change that noise and ageing together do not explain, `normal`, or nothing."""
+def flag_change(percent: float, noise_percent: float, ageing_percent: float, has_aged: bool = False) -> str:
+    """Return `low` or `high` for a change that noise and ageing together do not explain, `normal`, or nothing.
+
+    If the person `has_aged` by an unknown amount, nothing can be said of a change beyond the noise.
+    """
     low, high = usual_range(noise_percent, ageing_percent)
-    if not isfinite(percent + noise_percent):
+    if not isfinite(percent + noise_percent) or (has_aged and isnan(ageing_percent) and not low <= percent <= high):
         return ""
     return "low" if percent < low else "high" if percent > high else "normal"
 

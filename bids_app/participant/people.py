@@ -32,18 +32,21 @@ def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers
 
 def _finish(settings: Settings, person: str) -> None:
     # A run with nothing to do never loads these.
+    from bids_app.change.run.ageing import ageing_of
     from bids_app.change.run.person import ChangeOptions, update_change
-    from bids_app.cohort.run import read_cohort
-    from bids_app.participant.scoring import ageing_of, score_participant
+    from bids_app.cohort.assemble import CohortOptions
+    from bids_app.cohort.run import CohortFiles, read_cohort
+    from bids_app.participant.scoring import score_participant
 
     inputs, before = _inputs(settings, person), _shown(settings, person)
     for record in find_records(settings.output_dir, person):
         if record.session in (settings.session_label or [record.session]):
             remove_scores(record.prefix)  # they rest on an age and a model, either of which may have changed since
     read = cache(read_cohort)
+    ageing = ageing_of(person, settings.subset(CohortFiles), settings.subset(CohortOptions), read)
     with ExitStack() as steps:  # they run last to first, and a fault in one does not stop the next
         steps.callback(_report, settings, person, before)
-        steps.callback(update_change, person, settings.subset(ChangeOptions), ageing_of(settings, person, read))
+        steps.callback(update_change, person, settings.subset(ChangeOptions), ageing)
         score_participant(settings, person, read)
     write_text(settings.output_dir / FINISHED / f"sub-{person}", inputs + _outputs(settings, person))
 

@@ -1,17 +1,14 @@
 """One person against norms: those of `--reference`, of their own cohort, or the built-in ones."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bids_app.change.ageing import norm_slopes
-from bids_app.change.series import Ageing
+from bids_app.change.run.ageing import CohortReader
 from bids_app.classification.options import ClassifierOptions
 from bids_app.classification.run.step import predict_scans
 from bids_app.cohort.assemble import CohortOptions
@@ -36,8 +33,6 @@ from bids_app.quantities import VOLUME, method_versions
 from bids_app.settings import Settings
 
 AGE_PRECISION_YEARS = 0.01
-
-CohortReader = Callable[[CohortFiles, CohortOptions], Cohort]  # `read_cohort`, or one that remembers
 
 log = logging.getLogger(__name__)
 
@@ -78,28 +73,6 @@ def score_participant(settings: Settings, participant: str, read: CohortReader =
         _score_against(reference, own, done, read)
     elif settings.built_in_norms:
         _score_by_default(own, done, read)
-
-
-def ageing_of(settings: Settings, participant: str, read: CohortReader) -> Ageing:
-    """Return the yearly change that is expected of a person, by the norms that gave their scores; none without scores.
-
-    Nothing is read until the first age is asked for, so the person may be scored in between.
-    """
-    slopes = cache(partial(_slopes_of, settings, participant, read))
-    return lambda age: known(age) if (known := slopes()) else {}
-
-
-def _slopes_of(settings: Settings, participant: str, read: CohortReader) -> Ageing | None:
-    sidecars = (read_scan_scores(record.prefix)[1] for record in find_records(settings.output_dir, participant))
-    if not (model := next((sidecar["Reference"]["Path"] for sidecar in sidecars if sidecar), None)):
-        return None
-    own = replace(_alone(settings, participant), session_label=())
-    with suppress(MorphoflowError):  # the model may have gone since
-        folder = (settings.output_dir / model).parent  # the path of --reference is absolute
-        reference = Reference.built_in() if model == BUILT_IN else Reference.read(folder)
-        if len(cohort := _read_person(reference, own, read)) and AGE in cohort.covariates:
-            return norm_slopes(reference.for_cohort(cohort, OWN), cohort)
-    return None
 
 
 def _alone(settings: Settings, participant: str) -> Settings:

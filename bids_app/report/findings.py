@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any
 
 from bids_app.change.section.person import ChangeSection
@@ -48,7 +49,8 @@ class Findings:
         return self.scored * FLAG_CENTILE / 100
 
 
-def flagged_changes(change: ChangeSection) -> list[ChangeRow]:
-    """Return the main measures that changed beyond noise and ageing, from the first visit to the last."""
+def notable_changes(change: ChangeSection) -> list[ChangeRow]:
+    """Return the main measures whose change from the first visit to the last is flagged, or could not be judged."""
     regions = (gauges for interval in change.intervals if interval.spans_all for gauges in interval.regions.values())
-    return [gauge.row for gauges in regions for gauge in gauges if gauge.row.flag in ("low", "high")]
+    rows = (gauge.row for gauges in regions for gauge in gauges)
+    return [row for row in rows if row.flag != "normal" and isfinite(row.percent + row.noise_percent)]

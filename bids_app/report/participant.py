@@ -30,7 +30,7 @@ from bids_app.modalities import T1W
 from bids_app.norms.run.reference import why_not_built_in
 from bids_app.norms.section.person import AgeChart, age_charts, score_picture
 from bids_app.quantities import QUANTITIES
-from bids_app.report.findings import Findings, flagged_changes
+from bids_app.report.findings import Findings, notable_changes
 from bids_app.report.page import render
 from bids_app.report.scan_result import ScanResult, pairs, singles
 
@@ -75,7 +75,7 @@ def write_participant_report(bids_dir: Path, output_dir: Path, label: str, parti
             main_predictions=main_predictions,
             has_group_page=(output_dir / "group.html").exists(),
             change=change,
-            changed=flagged_changes(change) if change else [],
+            changed=notable_changes(change) if change else [],
             sections=_sections(scans, path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""),
             usual_metric=usual_metric,
             pairs=pairs,

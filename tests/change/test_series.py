@@ -107,3 +107,22 @@ def test_a_blurred_scans_thicker_cortex_is_not_flagged(sharpness, flag):
     cortex = THICKNESS.measure("cortex")
     points = [Timepoint("ses-1", 0, 70, {cortex: 2.43}, 0.71), Timepoint("ses-2", 1, 71, {cortex: 2.58}, sharpness)]
     assert rows_of(points, [link(1.0)], cortex.name)[0].flag == flag
+
+
+@pytest.mark.parametrize(
+    ("years", "ratio", "flag"), [(10, 0.95, ""), (nan, 0.95, ""), (10, 0.99, "normal"), (0.1, 0.95, "low")]
+)
+def test_a_change_that_unknown_ageing_could_explain_has_no_flag(years, ratio, flag):
+    assert rows_of(visits(0, years), [link(ratio)], ageing=lambda _: {})[0].flag == flag
+
+
+@pytest.mark.parametrize(
+    ("name", "slope", "flag"),
+    [("left_precuneus", -0.6, "normal"), ("left_insula", -0.1, "low"), ("left_postcentral", -0.2, "low")],
+)
+def test_a_parcel_without_a_norm_ages_as_its_lobe(name, slope, flag):
+    points = [replace(point, values={VOLUME.measure(name): 10.0}) for point in visits(0, 10)]
+    lost = Link(PairChange(0.99, np.eye(4), {name: log(0.94)}, 1.0, 0.2, 1.0))
+    slopes = {"left_parietal_gm": -0.6, "cortical_gm": -0.1, "left_postcentral": -0.2}
+    (row,) = rows_of(points, [lost], name, lambda _: slopes)
+    assert (row.expected_percent_per_year, row.flag) == (slope, flag)

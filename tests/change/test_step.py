@@ -14,11 +14,11 @@ from bids_app.change import pipeline
 from bids_app.change.run.group import run_rates
 from bids_app.change.run.person import ChangeOptions, update_change
 from bids_app.change.section.person import change_section
-from bids_app.group import load_cohort
+from bids_app.group import load_cohort, run_group
 from bids_app.imaging.transform import Transform
 from bids_app.io.images import read_header, write_image
 from bids_app.participant.run import run_participant
-from tests.cohorts import PCASL, process, settings_for
+from tests.cohorts import PCASL, healthy, process, processed_cohort, settings_for
 from tests.datasets import COMMAND, make_dataset
 from tests.heads import affine
 
@@ -140,3 +140,16 @@ def test_of_several_runs_the_one_with_fewest_warnings_is_used_and_named(tmp_path
     update(tmp_path)
     (row,) = table_of(tmp_path, "total_gm_cbf").itertuples()
     assert row.percent == pytest.approx(-10) and "of 3 runs, sub-1_ses-a_run-2 is used" in row.caution
+
+
+def test_a_group_run_gives_its_members_the_ageing_of_its_own_norms(study, monkeypatch):
+    monkeypatch.setattr(pipeline, "measure_pair", None)
+    people, before = healthy(12), table_of(study, "hippocampus")
+    people["hippocampus"] = people.icv / 200 * np.exp(-0.02 * people.age + np.random.default_rng(0).normal(0, 1e-3, 12))
+    processed_cohort(study, people)
+    with (study / "bids/participants.tsv").open("a") as table:
+        table.write("sub-1\t70\tF\ts0\tAD\n")
+    run_group(settings_for(study, permutations=0))
+    after = table_of(study, "hippocampus")
+    assert after.expected_percent_per_year.tolist() == pytest.approx([-2] * 3, abs=0.05)
+    assert after.percent.equals(before.percent)

@@ -59,6 +59,19 @@ def update_change(label: str, options: ChangeOptions, ageing: Ageing | None = No
             files.remove()
 
 
+def update_ageing(label: str, options: ChangeOptions, ageing: Ageing) -> None:
+    """Judge a person's table of change by other norms. It stays as it is unless it holds just their present scans."""
+    files = ChangeFiles(options.output_dir, label)
+    with exclusive(files.table):
+        if not (sidecar := files.read_current()):
+            return
+        series = find_visits(options.bids_dir, options.output_dir, label, options.participants)
+        now = [fingerprint(visit.record) for visits in series for visit in visits]
+        if now == [scan["Fingerprint"] for scan in sidecar["Scans"]]:
+            overruled = any(pair.measured and not pair.alike for pair in map(restore_pair, sidecar["Pairs"].values()))
+            _write_change(files, series, replace(options, same_person=overruled, force=False), ageing)
+
+
 def _write_change(
     files: ChangeFiles, series: Sequence[Sequence[StoredVisit]], options: ChangeOptions, ageing: Ageing | None
 ) -> None:
