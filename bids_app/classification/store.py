@@ -19,11 +19,13 @@ from bids_app.errors import DataError
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
 from bids_app.io.files import atomic_path, sha256
-from bids_app.io.typed import restore
+from bids_app.io.typed import LARGEST_STORED, restore
 from bids_app.registration.study import StudyTemplate
+from bids_app.templates.builtin import analysis_grid
 
 VECTORS = ("weights", "means", "scales")
 SPACE = "space"
+ARRAY_TYPES = (bool, np.float32, np.float64)
 
 
 class ModelContent(TypedDict):
@@ -99,19 +101,33 @@ class SavedModel:
                 _check_sizes(saved, arrays)
             yield saved
 
-    def space(self) -> VoxelSpace:
-        arrays, study = self._arrays(SPACE), None
-        if "brain" in arrays:
-            to_template = Transform(arrays["matrix"], Volume(arrays["field"], arrays["field_affine"]))
-            study = StudyTemplate(Volume(arrays["brain"], arrays["affine"]), to_template)
-        return VoxelSpace(Volume(arrays["mask"], arrays["affine"]), study)
+    def space(self, applied: Sequence[SavedClassifiers] = ()) -> VoxelSpace:
+        """Read the voxels of the model, and check that the classifiers to be `applied` have a weight for each."""
+        with restoring(self.path):
+            arrays, study = self._arrays(SPACE), None
+            if "brain" in arrays:
+                to_template = Transform(arrays["matrix"], Volume(arrays["field"], arrays["field_affine"]))
+                study = StudyTemplate(Volume(arrays["brain"], arrays["affine"]), to_template)
+            mask, affine, grid = arrays["mask"], arrays["affine"], analysis_grid()
+            if mask.dtype != bool or mask.shape != grid.shape or not np.allclose(affine, grid.affine, atol=1e-3):
+                raise ValueError("the mask is on another grid")
+            machines = (one for saved in applied if not saved.columns for one in saved.classifiers.values())
+            if any(part.weights.shape != (mask.sum(),) for one in machines for part in one.parts.values()):
+                raise ValueError("the sizes differ")
+            return VoxelSpace(Volume(mask, affine), study)
 
     def _arrays(self, name: str) -> dict[str, np.ndarray]:
         path = self.path.parent / ARRAYS / f"{name}.npz"
         if not path.is_file() or sha256(path) != self.content["checksums"].get(name):
             raise DataError(f"The saved model {path} is missing or corrupt: its checksum is wrong. {REMEDY}")
-        with np.load(path, allow_pickle=False) as arrays:
-            return dict(arrays)
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                arrays = dict(stored)
+        except Exception as error:  # NumPy passes on whatever the zip layer raises
+            raise DataError(f"The saved model {path} is corrupt: {error}. {REMEDY}") from error
+        if not all(one.dtype in ARRAY_TYPES and (np.abs(one) < LARGEST_STORED).all() for one in arrays.values()):
+            raise ValueError("an array holds something other than numbers")
+        return arrays
 
 
 def _with_arrays(modality: str, entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

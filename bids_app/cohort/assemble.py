@@ -228,7 +228,7 @@ def _with_tested(cohort: Cohort, register: Register, diagnoses: Diagnoses, asked
     keys, tested = [scan.key for scan in cohort.scans], {}
     for name in (standard_name(name) for name in asked if not is_diagnosis(name)):
         if name not in cohort.covariates and not register.has(name):
-            raise UsageError(f"--test {name}: no table of people has that column. They have: {register.columns}.")
+            raise UsageError(f"--test {name}: no table of people has that column. Choose from: {register.columns}.")
         tested[name] = cohort.covariates[name] if name in cohort.covariates else register.covariate(name, keys)
     return replace(cohort, tested=tested, tests_groups=not asked or any(map(is_diagnosis, asked)))
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bids_app.errors import DataError
+from bids_app.io.numbers import LARGEST
 from bids_app.io.sheets import column_key
 
 Choice = TypeVar("Choice", bound=str)
@@ -76,7 +77,7 @@ class Sidecar:
             numbers = [math.nan if isinstance(item, bool) else float(item) for item in items]
         except (TypeError, ValueError, OverflowError):
             numbers = [math.nan]
-        if not all(map(math.isfinite, numbers)):
+        if not all(abs(number) <= LARGEST for number in numbers):
             raise self._wrong(name, "a number or a list of numbers, with a decimal point and no unit")
         return np.array(numbers)
 

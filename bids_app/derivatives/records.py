@@ -8,15 +8,15 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import isfinite
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
 from bids_app import __version__
+from bids_app.choices import BiasMethod, Engine
 from bids_app.dataset.scan import MAIN_SUFFIXES, Scan, derivative
 from bids_app.errors import DataError, MissingInputError
 from bids_app.io.files import plain, read_json, require_file, sha256
-from bids_app.io.typed import restore
+from bids_app.io.typed import LARGEST_STORED, restore
 from bids_app.quantities import method_versions
 
 FORMAT_VERSION = 1
@@ -33,6 +33,11 @@ class _Input(TypedDict):
 
 class _Extras(TypedDict, total=False):
     parcellation: dict[str, Any]
+
+
+class _Choices(TypedDict, total=False):
+    registration: Engine
+    bias: BiasMethod
 
 
 class _Provenance(TypedDict):
@@ -69,7 +74,7 @@ class _Content(TypedDict):
 # The fields without which an output cannot be read.
 _NEEDED_BY = {
     "seg-structures_dseg.nii.gz": {"SkullStripped", "Segmentations"},
-    "cbf.nii.gz": {"T1w", "ArterialSpinLabelingType", "PostLabelingDelay"},
+    "cbf.nii.gz": {"T1w", "ArterialSpinLabelingType", "PostLabelingDelay", "Pairs", "OutlierPairs"},
 }
 
 
@@ -216,6 +221,7 @@ def read_record(prefix: Path) -> Record | None:
         qc = read_json(path)
         if (version := restore(int, qc["Provenance"]["FormatVersion"])) == FORMAT_VERSION:
             qc = restore(_Content, qc)
+            restore(_Choices, qc["Provenance"]["Parameters"])
             outputs, stated = qc["Provenance"]["Outputs"], {*qc, *qc.get("Acquisition", ())}
             if not all(fields <= stated for end, fields in _NEEDED_BY.items() if f"{prefix.name}_{end}" in outputs):
                 raise ValueError("a field is missing")
@@ -232,7 +238,7 @@ def read_record(prefix: Path) -> Record | None:
 
 
 def _metric(value: Any) -> float | None:
-    return value if isinstance(value, int | float) and isfinite(value) else None
+    return value if isinstance(value, int | float) and abs(value) <= LARGEST_STORED else None
 
 
 @cache  # a run reads each record many times

@@ -28,8 +28,9 @@ def read_values(
 ) -> dict[str, dict[str, float]]:
     """Read the quantity's columns, or those named, each by region. NaN marks what was not measured or not covered."""
     table = read_table(derivative(prefix, f"seg-{segmentation}_{quantity.table}.tsv"), ["name"], full_rows=True)
+    names = columns or [column.name for column in quantity.columns]
+    table.require_own("name", *names)
     regions, covered = table.text("name"), "coverage" not in table.columns or table.numbers("coverage") >= MIN_COVERAGE
     return {
-        name: dict(zip(regions, np.where(covered, table.numbers(name), np.nan).tolist(), strict=True))
-        for name in columns or [column.name for column in quantity.columns]
+        name: dict(zip(regions, np.where(covered, table.numbers(name), np.nan).tolist(), strict=True)) for name in names
     }

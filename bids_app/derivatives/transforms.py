@@ -10,8 +10,8 @@ import numpy as np
 from bids_app.derivatives.results import ResultWriter
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
-from bids_app.io.files import read_json
 from bids_app.io.images import read_series
+from bids_app.io.typed import read_matrix
 
 FIELD_SPACING_MM = 2.0
 FIELD_STEPS_PER_MM = 64  # a power of two leaves the low bits of each float empty, which halves the file
@@ -41,7 +41,7 @@ def write_transform(out: ResultWriter, moving: str, fixed: str, transform: Trans
 def read_transform(path: Path) -> Transform:
     """Read the transform of a file that `write_transform` made, split again into its matrix and the rest."""
     field = read_series(path)
-    matrix = np.array(read_json(path.with_name(path.name.replace(".nii.gz", ".json")))["AffinePartRAS"])
+    matrix = read_matrix(path.with_name(path.name.replace(".nii.gz", ".json")), "AffinePartRAS")
     rest = Transform(np.eye(4) - matrix).on_grid(field.grid)
     rest += field.data * RAS_TO_LPS
     return Transform(matrix, Volume(rest, field.affine))

@@ -16,6 +16,7 @@ from bids_app.io.locks import locked
 
 MAX_JSON_BYTES = 200 * 2**20
 MAX_INTEGER_DIGITS = 20  # of 64 bits; a longer one is read as a float, since it would overflow on its way to one
+MAKE_AGAIN = "Delete it, and run the level that made it again."  # the remedy for a damaged output
 PARTIAL_PREFIX = ".partial-"
 
 
@@ -95,7 +96,7 @@ def read_json(path: Path) -> dict[str, Any]:
         return content
 
     if require_file(path).st_size > MAX_JSON_BYTES:
-        raise DataError(f"{path} is larger than the limit of {MAX_JSON_BYTES // 2**20} MB for a JSON file.")
+        raise DataError(f"{path} is larger than the limit of {MAX_JSON_BYTES // 2**20} MB for a JSON file. Shorten it.")
     try:
         text = path.read_bytes()
         content = json.loads(text, object_pairs_hook=unambiguous, parse_int=_integer)
@@ -128,7 +129,7 @@ def require_file(path: Path) -> os.stat_result:
             f"{path} is a link to content that is not here. Fetch it with `datalad get`, "
             "and in a container mount the whole dataset."
         )
-    raise MissingInputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    raise MissingInputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
 
 
 def sha256(path: Path) -> str:

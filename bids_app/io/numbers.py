@@ -3,6 +3,10 @@
 import re
 from collections.abc import Iterable
 
+# Nothing that we read is measured beyond these. Squares of such numbers overflow or vanish, and SPSS and Stata can
+# export a missing value as 1e308.
+LARGEST, SMALLEST = 1e15, 1e-30
+
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _SPELLING = {
     mark: re.compile(

@@ -42,7 +42,7 @@ def sheet_rows(path: Path, key: Sequence[str]) -> Iterator[Row]:
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
     except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror or error}.") from error
+        raise DataError(f"{path} cannot be read: {error.strerror or error}. Check its path and permissions.") from error
 
 
 def _check_size(path: Path, size: int) -> None:

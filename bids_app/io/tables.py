@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from bids_app.errors import DataError
-from bids_app.io.files import atomic_path, write_json
-from bids_app.io.numbers import proven_marks, readings
+from bids_app.io.files import MAKE_AGAIN, atomic_path, write_json
+from bids_app.io.numbers import LARGEST, SMALLEST, proven_marks, readings
 from bids_app.io.sheets import Row, column_key, sheet_rows
 
 MAX_CELLS = 30_000_000  # three times 50,000 people by 200 measures
@@ -67,9 +67,15 @@ class Table:
         column = self.find(*names)
         if column is None:
             raise DataError(
-                f"{self.origin} has no column '{names[0]}'. Its columns are: {', '.join(self.columns[:40])}."
+                f"{self.origin} has no column '{names[0]}'. Add or rename one. "
+                f"Its columns are: {', '.join(self.columns[:40])}."
             )
         return column
+
+    def require_own(self, *names: str) -> None:
+        """Raise unless a table that we wrote still has these columns, spelt as they were."""
+        if absent := [name for name in names if name not in self.columns]:
+            raise DataError(f"{self.origin} has lost its column '{absent[0]}'. {MAKE_AGAIN}")
 
     def select(self, rows: np.ndarray) -> "Table":
         """Return the rows picked by a mask or by indices."""
@@ -90,7 +96,7 @@ class Table:
         cells = self._cells(column)
         if "," not in self._marks and not (np.strings.find(cells, "_") >= 0).any():  # Python reads 1_0 as 10
             with suppress(ValueError):
-                return np.where((cells == "n/a") | (cells == ""), "nan", cells).astype(float)
+                return self._bounded(column, np.where((cells == "n/a") | (cells == ""), "nan", cells).astype(float))
         return self.parse(column, self.text(column))
 
     def parse(self, column: str, texts: Sequence[str]) -> np.ndarray:
@@ -111,11 +117,18 @@ class Table:
                 raise self.fault(row, column, f"'{text}' could be {found[',']:g} or {found['.']:g}. Write one of those")
             elif text:
                 raise self.fault(row, column, f"'{text[:60]}' is not a number. Correct it, or write n/a")
-        return values
+        return self._bounded(column, values)
 
     def fault(self, row: int, column: str, problem: str) -> DataError:
         """Return an error that points at one cell."""
         return DataError(f"{self.origin}, {self.line_word} {self.lines[row]}, column '{column}': {problem}.")
+
+    def _bounded(self, column: str, values: np.ndarray) -> np.ndarray:
+        sizes = np.abs(values)
+        if (huge := (sizes > LARGEST) & (sizes < np.inf)).any():
+            row = int(huge.argmax())
+            raise self.fault(row, column, f"{values[row]:g} is too large to be true. Correct it, or write n/a")
+        return np.where(sizes < SMALLEST, 0.0, values)
 
     def _cells(self, column: str) -> np.ndarray:
         cells = self.cells[:, self.columns.index(column)]
@@ -154,11 +167,12 @@ def read_table(path: Path, key: Sequence[str], *, full_rows: bool = False) -> Ta
     return Table(str(path), tuple(header[index] for index in named), np.concatenate(blocks), np.array(lines, int))
 
 
-def read_rows(path: Path, key: str, numbers: Collection[str]) -> list[dict[str, Any]]:
+def read_rows(path: Path, key: str, numbers: Collection[str], required: Collection[str] = ()) -> list[dict[str, Any]]:
     """Read one of our own tables as a dictionary for each row. A table that was not written has no rows."""
     if not path.exists():
         return []
     table = read_table(path, key=(key,))
+    table.require_own(key, *required)
     columns = {name: table.numbers(name) if name in numbers else table.text(name) for name in table.columns}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

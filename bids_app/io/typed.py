@@ -5,10 +5,33 @@ from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
 from math import nan
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
+
+from bids_app.errors import DataError
+from bids_app.io.files import MAKE_AGAIN, read_json
+
+LARGEST_STORED = 1e38  # far above any sum of squares of what we read, and its own square is still finite
+
+
+def read_typed(path: Path, kind: Any, field: str | None = None, default: Any = None) -> Any:
+    """Read one of our JSON outputs, or one `field` of it, as this type. `default` stands in for an absent field."""
+    try:
+        content = read_json(path)
+        return restore(kind, content.get(field, default) if field else content)
+    except (DataError, ValueError, TypeError) as error:
+        raise DataError(f"{path} is damaged. {MAKE_AGAIN}") from error
+
+
+def read_matrix(path: Path, field: str) -> np.ndarray:
+    """Read an affine matrix from one of our JSON outputs."""
+    matrix = read_typed(path, np.ndarray, field)
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < 4:
+        raise DataError(f"{path} is damaged: its {field} is no affine matrix. {MAKE_AGAIN}")
+    return matrix
 
 
 def restore(kind: Any, value: Any) -> Any:
@@ -17,17 +40,19 @@ def restore(kind: Any, value: Any) -> Any:
     A dataclass has no further fields, and a TypedDict keeps any. Null is NaN where only a float may stand.
     """
     origin, parts, fields = _taken_apart(kind)
+    if kind is float and type(value) is float and abs(value) > LARGEST_STORED:
+        raise ValueError(f"{value} is too large")
     if kind is Any or type(value) is kind or (origin is Literal and value in parts):
         return value
     if kind is float and (value is None or type(value) is int):
-        return nan if value is None else value
+        return nan if value is None else float(value)
     if origin in (Union, UnionType):
         for part in sorted(parts, key=lambda part: part is not type(value)):
             with suppress(ValueError, TypeError):
                 return restore(part, value)
     elif isinstance(value, list):
-        if kind is np.ndarray:
-            return np.array(value, float)
+        if kind is np.ndarray and not (np.abs(array := np.array(value, float)) > LARGEST_STORED).any():
+            return array
         if origin in (list, tuple):
             return origin(restore(parts[0], item) for item in value)
     elif isinstance(value, dict):

@@ -1,9 +1,13 @@
 """The tables of scores: the cohort's under `group/`, and each scan's own `<src>_zscores.tsv`."""
 
+import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
+from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -11,8 +15,9 @@ from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.derived import FROM_VOLUMES
 from bids_app.cohort.outputs import column_names, id_columns
 from bids_app.dataset.scan import derivative
-from bids_app.io.files import read_json
+from bids_app.errors import DataError, MissingInputError
 from bids_app.io.tables import read_rows, write_described
+from bids_app.io.typed import read_typed
 from bids_app.norms.cautions import AGE_OUTSIDE, FLAG_CENTILE, UNSEEN_SITE, in_words
 from bids_app.norms.detection import Detection
 from bids_app.norms.sentences import UNSCORED_BY_BUILT_IN, caution_sentences, describe_norms
@@ -28,6 +33,36 @@ OWN_MODEL = "group/model/norms.json"  # as the scores of its own cohort name it
 CAUTION_COLUMNS = {"unseen_site": UNSEEN_SITE, "age_outside_range": AGE_OUTSIDE}
 
 SCORES_NOTE = "A control's own scores come from a fit without that person."
+FLAGS = ("low", "high", "normal")
+
+log = logging.getLogger(__name__)
+
+
+class _Model(TypedDict):
+    Path: str
+    SHA256: str
+    Description: NotRequired[str]
+
+
+class _Curve(TypedDict):
+    Ages: np.ndarray
+    Bands: np.ndarray
+    Adjusted: float | None
+
+
+class _Covariates(TypedDict, total=False):
+    age: float | None
+    sex: str
+
+
+class _ScanSidecar(TypedDict):
+    """What is read back from `<src>_zscores.json`."""
+
+    Reference: _Model
+    Covariates: _Covariates
+    Curves: NotRequired[dict[str, _Curve]]
+    Cautions: NotRequired[list[str]]
+    Unscored: NotRequired[str | None]
 
 
 def write_scores(folder: Path, cohort: Cohort, scores: Mapping[str, "Scores"]) -> None:
@@ -66,7 +101,10 @@ def write_scores(folder: Path, cohort: Cohort, scores: Mapping[str, "Scores"]) -
 
 
 def write_detection(folder: Path, detections: Mapping[str, Sequence[Detection]]) -> None:
+    """Write `detection.tsv`, unless there are no patients to detect."""
     rows = [{"source": source, **vars(found)} for source, listed in detections.items() for found in listed]
+    if not rows:
+        return
     columns = {name: [row[name] for row in rows] for name in ("source", *Detection.__dataclass_fields__)}
     description = (
         "Each measure's z-score, patients against controls: the AUC, and sensitivity where it equals specificity."
@@ -109,7 +147,29 @@ def write_scan_scores(prefix: Path, norms: "SourceNorms", row: int, suffix: str,
 
 
 def read_scan_scores(prefix: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
-    """Read a scan's rows of scores, by measure, and their sidecar. Both are empty if it was not scored."""
-    table = read_rows(derivative(prefix, "zscores.tsv"), "name", numbers=("value", "z", "centile"))
-    rows = {row["name"]: row for row in table}
-    return rows, read_json(derivative(prefix, "zscores.json")) if rows else {}
+    """Read a scan's rows of scores, by measure, and their sidecar. Both are empty without sound scores."""
+    path, numbers = derivative(prefix, "zscores.tsv"), ("value", "z", "centile")
+    with suppress(DataError, MissingInputError):
+        rows = {row["name"]: row for row in read_rows(path, "name", numbers, (*numbers, "units", "flag", "caution"))}
+        if not rows:
+            return {}, {}
+        sidecar = read_typed(path.with_suffix(".json"), _ScanSidecar)
+        if all(map(_is_score, rows.values())) and all(
+            name in rows and _is_curve(curve) for name, curve in sidecar.get("Curves", {}).items()
+        ):
+            return rows, sidecar
+    _warn_of_damage(path)
+    return {}, {}
+
+
+def _is_score(row: Mapping[str, Any]) -> bool:
+    return not row["flag"] or (row["flag"] in FLAGS and 0 <= row["centile"] <= 100 and isfinite(row["z"]))
+
+
+def _is_curve(curve: _Curve) -> bool:
+    return curve["Bands"].shape == (3, curve["Ages"].size) == (3, *curve["Ages"].shape)
+
+
+@cache  # a run reads each table many times
+def _warn_of_damage(path: Path) -> None:
+    log.warning("%s or its sidecar is damaged, so those scores are not used. Run the level that made it again.", path)

@@ -9,8 +9,9 @@ import numpy as np
 
 from bids_app.derivatives.model import read_model_json, read_provenance, restoring, write_model_json
 from bids_app.errors import MissingInputError
-from bids_app.io.typed import restore
+from bids_app.io.typed import LARGEST_STORED, restore
 from bids_app.norms.model import Family, Norms
+from bids_app.norms.shape import POWER_RANGE
 from bids_app.quantities import OTHER, QUANTITIES
 
 NORMS_FILE = "norms.json"
@@ -54,4 +55,10 @@ def _shaped(family: Family) -> Family:
     ]
     if any(array.shape != (measures, *rest) for array, rest in expected):
         raise ValueError("an array has another shape")
+    sizes = np.array([*shape.unit, *(term.sd for term in design.numeric.values())])
+    variances = (shape.site_ratio, regression.squares + 1e-6, offsets.variance)  # rounding can leave squares below 0
+    if not (sizes > 1 / LARGEST_STORED).all() or any((array < 0).any() for array in variances):
+        raise ValueError("a unit or a variance is not positive")
+    if not ((shape.power >= POWER_RANGE[0]) & (shape.power <= POWER_RANGE[1])).all():
+        raise ValueError("a power is out of range")
     return replace(family, offsets=replace(offsets, centre=centre))

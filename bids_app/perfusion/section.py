@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from bids_app.figures.finished import ColourBar, Picture
 from bids_app.figures.slices import AXIAL, Canvas
 from bids_app.figures.words import listed
 from bids_app.imaging.volume import Volume
-from bids_app.io.files import read_json
 from bids_app.io.images import read_volume
 from bids_app.io.tables import read_rows
+from bids_app.io.typed import read_matrix, read_typed
 from bids_app.perfusion import quality
 
 AXIAL_ROW: Layout = [{AXIAL: (-22, -4, 12, 28, 44, 58)}]
@@ -50,6 +50,17 @@ USUAL = {
 }
 
 
+class _Constant(TypedDict):
+    Value: float
+    Units: NotRequired[str]
+
+
+class _Constants(TypedDict, total=False):
+    LabelingEfficiency: _Constant
+    BloodT1: _Constant
+    PartitionCoefficient: _Constant
+
+
 def picture_count(record: Record) -> int:
     return 2
 
@@ -57,7 +68,7 @@ def picture_count(record: Record) -> int:
 def pictures(record: Record, head: Backdrop, width: int) -> list[Picture]:
     """Draw the pictures by which a reader judges the result."""
     path, absolute = partial(derivative, record.prefix), record.qc.get("AbsoluteFlow", True)
-    to_asl = np.linalg.inv(read_json(path("aslref.json"))["ToAnatomyRAS"])
+    to_asl = np.linalg.inv(read_matrix(path("aslref.json"), "ToAnatomyRAS"))
     flow = read_volume(path("cbf.nii.gz" if absolute else "desc-relative_cbf.nii.gz"))
     return [
         flow_picture(head, flow, to_asl, absolute, width),
@@ -68,7 +79,8 @@ def pictures(record: Record, head: Backdrop, width: int) -> list[Picture]:
 def motion(record: Record) -> list[dict[str, Any]]:
     """Read the head's motion for `section.html`. Volumes that the scanner has subtracted have none."""
     path = derivative(record.prefix, "desc-motion_timeseries.tsv")
-    return read_rows(path, "volume", numbers=("framewise_displacement", "outlier"))
+    columns = ("framewise_displacement", "outlier")
+    return read_rows(path, "volume", numbers=columns, required=columns)
 
 
 def flow_picture(head: Backdrop, flow: Volume, to_asl: np.ndarray, absolute: bool, width: int) -> Picture:
@@ -105,9 +117,8 @@ def methods(records: Sequence[Record]) -> Iterator[str]:
     if any(record.qc.get("MaxDisplacement") is not None for record in records):
         yield "Series of controls and labels were corrected for motion, and outlying pairs were left out."
     sidecars = (derivative(record.prefix, "seg-structures_cbf.json") for record in records)
-    if constants := [
-        used for path in sidecars if path.exists() and "BloodT1" in (used := read_json(path).get("Constants", {}))
-    ]:
+    stated = (read_typed(path, _Constants, "Constants", {}) for path in sidecars if path.exists())
+    if constants := [used for used in stated if used.keys() >= CONSTANTS.keys()]:
         yield f"Flow came from the single-compartment model (Alsop et al., 2015), with {_constants(constants)}."
     if any(len(protocol["PostLabelingDelay"]) > 1 for protocol in protocols):
         yield "With several delays, arterial transit time was fitted too (Woods et al., 2024)."

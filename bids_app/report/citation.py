@@ -8,7 +8,8 @@ from bids_app.change.section.methods import change_methods
 from bids_app.cohort.cohort import Cohort
 from bids_app.cohort.section.quality import used_records
 from bids_app.derivatives.records import Record, find_records
-from bids_app.io.files import exclusive, read_json, write_json, write_text
+from bids_app.io.files import exclusive, write_json, write_text
+from bids_app.io.typed import read_typed
 from bids_app.modalities import MODALITIES
 
 Paragraphs = Mapping[str, str]  # by heading
@@ -100,4 +101,5 @@ def write_citation(output_dir: Path, cohort: Cohort | None = None) -> None:
         records = find_records(output_dir)
         if cohort is not None:
             records = used_records(records, cohort)
-        write_text(path, as_markdown(all_methods(records, read_json(saved) if saved.exists() else {})))
+        paragraphs = read_typed(saved, dict[str, str]) if saved.exists() else {}
+        write_text(path, as_markdown(all_methods(records, paragraphs)))

@@ -13,7 +13,7 @@ from bids_app.cohort.derived import FROM_VOLUMES, asymmetry
 from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import Record
 from bids_app.derivatives.regions import BUILT_IN, read_values, segmentations
-from bids_app.io.files import read_json
+from bids_app.io.typed import read_typed
 from bids_app.modalities import Modality, modality_of
 from bids_app.norms.outputs import read_scan_scores
 from bids_app.quantities import Column, Quantity, quantities_of
@@ -143,7 +143,7 @@ class Readings:
     def gaps(self) -> str:
         """Why some of its regions have no value, as the table's sidecar says; or nothing."""
         sidecar = derivative(self.scan.record.prefix, f"seg-{BUILT_IN}_{self.quantity.table}.json")
-        return " ".join(read_json(sidecar).get("Reasons", ())).replace("_", " ") if sidecar.exists() else ""
+        return " ".join(read_typed(sidecar, list[str], "Reasons", [])).replace("_", " ") if sidecar.exists() else ""
 
     @cached_property
     def scores(self) -> list[dict[str, Any]]:

@@ -88,6 +88,8 @@ def describe(error: BaseException) -> str:
         return f"Out of memory. {MEMORY_REMEDY}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{error}. Free some space, then run the same command again."
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return f"{error}. Use shorter names or labels, or a folder nearer to the root."
     if isinstance(error, MorphoflowError | OSError):
         return str(error)
     return f"Unexpected {type(error).__name__}: {error}"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bids_app.errors import DataError
 from bids_app.io import sheets, tables
-from bids_app.io.numbers import parse_number
+from bids_app.io.numbers import LARGEST, SMALLEST, parse_number
 from bids_app.io.tables import clean_text, read_table, write_table
 
 CLEAN = "id\tvolume\n007\t1234.5\n008\t12\n"
@@ -103,7 +103,10 @@ def test_written_text_is_no_formula_and_numbers_stay_numbers(tmp_path):
     assert (tmp_path / "t.tsv").read_text() == "'=id\tz\tn\n'=1+1\t-1.5\t-1\n'@x\tn/a\t2\nn/a\t2\t3\n"
 
 
-@given(st.lists(st.tuples(st.text(), st.floats(allow_infinity=False)), min_size=1))
+READABLE = st.floats(SMALLEST, LARGEST) | st.floats(-LARGEST, -SMALLEST) | st.sampled_from([0.0, np.nan])
+
+
+@given(st.lists(st.tuples(st.text(), READABLE), min_size=1))
 def test_round_trip(tmp_path, rows):
     texts, numbers = [f"={text}" for text, _ in rows], np.array([number for _, number in rows])
     write_table(tmp_path / "t.tsv", {"id": texts, "x": numbers}, digits=17)
@@ -115,3 +118,10 @@ def test_round_trip(tmp_path, rows):
 @given(st.floats(-1e9, 1e9), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_grouped_numbers(value, marks):
     assert parse_number(f"{value:,.2f}".translate(str.maketrans(",.", marks)), marks[1]) == round(value, 2)
+
+
+@pytest.mark.parametrize("other", ["2", "2,5"])  # the quick and the careful way of reading
+def test_numbers_that_no_arithmetic_survives_are_refused_or_zero(read, other):
+    with pytest.raises(DataError, match=r"line 3, column 'v': -1e\+308 is too large.*write n/a"):
+        read(f"id\tv\n1\t{other}\n2\t-1e308\n").numbers("v")
+    assert read(f"id\tv\n1\t{other}\n2\t5e-324\n3\t1e-9\n").numbers("v")[1:].tolist() == [0, 1e-9]

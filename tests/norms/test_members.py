@@ -70,3 +70,7 @@ def test_a_second_run_rewrites_nothing_unless_a_file_is_lost(study):
     own_scores(study).unlink()
     run_participant_level(study)
     assert own_scores(study).exists()
+
+
+def test_there_is_no_table_of_detection_without_patients(study):
+    assert (study / "out/group/zscores.tsv").exists() and not list(study.glob("out/group/detection.*"))

@@ -1,3 +1,6 @@
+import pytest
+
+from bids_app.errors import DataError
 from bids_app.group import load_cohort, write_reports
 from bids_app.norms.run.step import score_cohort
 from bids_app.report.citation import write_citation
@@ -31,3 +34,11 @@ def test_a_later_participant_run_keeps_the_groups_paragraph(tmp_path):
     text = (tmp_path / "out/logs/CITATION.md").read_text(encoding="utf-8")
     assert "12 controls of this cohort" in text and "transformed" not in text
     assert citation(tmp_path) == text
+    assert "measures were computed and analysed with morphoflow" in text
+
+
+def test_damaged_paragraphs_are_named(tmp_path):
+    (tmp_path / "out/group").mkdir(parents=True)
+    (tmp_path / "out/group/methods.json").write_text('{"Norms": 1}')
+    with pytest.raises(DataError, match=r"methods\.json is damaged\. Delete it"):
+        citation(tmp_path)

@@ -35,3 +35,8 @@ def test_a_library_that_finds_no_room_is_told_as_memory_too(tmp_path):
     bids = make_dataset(tmp_path / "bids", {t1w_name("01"): None})
     run = morphoflow(bids, tmp_path / "out", "participant", "--nprocs", 1, preexec_fn=limit, timeout=120)
     assert (run.returncode, "--mem-mb" in run.stderr, "Traceback" in run.stderr) == (75, True, False)
+
+
+def test_a_path_that_is_too_long_gets_a_remedy(tmp_path, caplog):
+    assert logs.exit_status((tmp_path / ("x" * 300)).mkdir) == 74
+    assert "xxx" in caplog.text and "shorter" in caplog.text

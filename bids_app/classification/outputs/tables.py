@@ -221,7 +221,9 @@ def key_columns(keys: Iterable[ClassifierKey]) -> dict[str, list[str]]:
 
 
 def read_scan_predictions(prefix: Path) -> list[dict[str, Any]]:
-    return read_rows(derivative(prefix, "predictions.tsv"), "contrast", numbers=("probability", *VALIDATION))
+    required = ("features", "modality", "predicted", "probability", "caution")
+    rows = read_rows(derivative(prefix, "predictions.tsv"), "contrast", ("probability", *VALIDATION), required)
+    return [dict.fromkeys(VALIDATION, np.nan) | row for row in rows]
 
 
 def copy_model(source: Path, folder: Path) -> None:

@@ -71,7 +71,7 @@ def predict_cohort(
             run = partial(stack.enter_context(Workers(options.limits)).map, operator.call, task_mb=2 * WORKER_MB)
             name = "group" if len(set(cohort.people)) > 1 else cohort.scans[0].participant
             scratch = stack.enter_context(scratch_folder(output_dir, name))
-            sets += Images(output_dir, cohort.scans, flow, voxel_names, scratch, run).feature_sets(model.space())
+            sets += Images(output_dir, cohort.scans, flow, voxel_names, scratch, run).feature_sets(model.space(chosen))
         by_name = {(own.source, own.name): own for own in sets}
         predictions: list[Predictions] = []
         for saved in chosen:

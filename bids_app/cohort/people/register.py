@@ -112,7 +112,7 @@ class Register:
         if name == "age":
             return np.array([self._ages.at(key)[0] for key in keys], float)
         if name not in NAMES and not self.has(name):
-            raise UsageError(f"The covariate '{name}' is in no table of people. They have: {self.columns}.")
+            raise UsageError(f"The covariate '{name}' is in no table of people. Choose from: {self.columns}.")
         if name not in CATEGORIES and self._is_numeric(name):
             numbers = gather(self._sheets, [name], lambda sheet, column: sheet.table.numbers(column).tolist())
             values = np.array([numbers.get(key, numbers.get((key[0], ""), nan)) for key in keys], float)

@@ -82,7 +82,7 @@ def read_rejections(path: Path) -> list[Rejection]:
         suffix = re.search(r"_(T1w|asl|m0scan)(\.|$)", name, re.IGNORECASE)
         datatype = DATATYPES.get((modality or (suffix[1] if suffix else "")).lower())
         if datatype is None:
-            raise table.fault(row, columns[3] or "", f"'{modality}' is neither T1w nor asl")
+            raise table.fault(row, columns[3] or "", f"'{modality}' is neither T1w nor asl. Write one of those, or n/a")
         session = with_prefix(session, "ses") or named_session
         rejections.append(Rejection(participant, session, datatype, entities(name), reason))
     return rejections

@@ -94,7 +94,7 @@ def people_table(table: Table, sidecar: Mapping[str, Any], of_scans: bool = Fals
         keys = [(p, with_prefix(name, "ses") or s) for (p, s), name in zip(keys, table.text(column), strict=True)]
     people = _named_rows(table, id_column, [person for person, _ in keys])
     if not people:
-        raise DataError(f"{table.origin} has a header, but no row of a person.")
+        raise DataError(f"{table.origin} has a header, but no row of a person. Add their rows.")
     skipped = tuple(person for person, _ in keys if NOT_PEOPLE.fullmatch(person))
     kept = table if len(people) == len(keys) else table.select(np.array(people))
     return PeopleTable(kept, sidecar, [keys[row] for row in people], skipped, session_column=column)

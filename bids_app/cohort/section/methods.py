@@ -64,6 +64,7 @@ def _quality(cohort: Cohort, records: Sequence[Record]) -> Iterator[str]:
 
 def _analysis(cohort: Cohort, people: Demographics) -> Iterator[str]:
     tools = listed(tool_of(cohort, source) for source in cohort.sources)
-    yield f"Regional measures came from {tools}, and were analysed with morphoflow {__version__}."
+    made = "computed" if tools == OWN else f"taken from {tools},"
+    yield f"Regional measures were {made} and analysed with morphoflow {__version__}."
     if tests := [one.test for one in people.characteristics if one.test]:
         yield f"The groups' characteristics were compared by {listed(tests)} tests."

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from math import isfinite, isnan, nan
+from math import isnan, nan
 from pathlib import Path
 
 from bids_app.anatomy.thickness.regions import POOLED, thickness_rows
@@ -12,6 +12,7 @@ from bids_app.cohort.people.identifiers import split_name
 from bids_app.cohort.sources.source import Source, stack
 from bids_app.errors import DataError, MissingInputError, MorphoflowError
 from bids_app.io.files import require_file
+from bids_app.io.numbers import LARGEST, SMALLEST
 from bids_app.quantities import HEAD_SIZE, THICKNESS, VOLUME
 from bids_app.templates.structures import LABELS, PARCELS, REGIONS, SIDES
 
@@ -174,7 +175,7 @@ def _release(aseg: Stats) -> str:
 def read_stats(path: Path) -> Stats:
     """Parse a file of `mri_segstats`, `mris_anatomical_stats` or FastSurfer's `segstats.py`."""
     if require_file(path).st_size > MAX_STATS_BYTES:
-        raise DataError(f"{path} is larger than any statistics file (the limit is {MAX_STATS_BYTES // 10**6} MB).")
+        raise DataError(f"{path} has over {MAX_STATS_BYTES // 10**6} MB, as no statistics file has. Replace it.")
     lines = [line.strip() for line in path.read_text("utf-8-sig", errors="replace").splitlines()]
     comments = [line[1:].split(maxsplit=1) for line in lines if line.startswith("#")]
     header = {parts[0]: parts[1] for parts in comments if len(parts) == 2}
@@ -197,4 +198,5 @@ def read_stats(path: Path) -> Stats:
 
 
 def _finite(text: str) -> float:
-    return value if isfinite(value := float(text)) else nan
+    value = float(text)
+    return nan if not abs(value) <= LARGEST else 0.0 if abs(value) < SMALLEST else value

@@ -61,7 +61,9 @@ def _content(sidecar: Sidecar, types: np.ndarray) -> Content:
     for content, needed in VOLUMES_OF.items():
         if np.isin(needed, types).all():
             return content
-    raise DataError(f"{sidecar.path}: its aslcontext.tsv lists no control and label pair, no deltam and no cbf volume.")
+    raise DataError(
+        f"{sidecar.path}: its aslcontext.tsv lists no control and label pair, no deltam and no cbf volume. Correct it."
+    )
 
 
 def _dispensable(sidecar: Sidecar, types: np.ndarray, content: Content) -> dict[str, Callable[[str], object]]:
@@ -156,7 +158,8 @@ def _timings(sidecar: Sidecar, types: np.ndarray, content: Content, cautions: li
         labels = np.flatnonzero(same & used & (types == "label"))
         count = min(len(controls), len(labels)) if content == "pairs" else len(controls)
         if count == 0:
-            raise sidecar.fault("PostLabelingDelay", f"leaves the volumes at {delay:g} s with no control or no label")
+            problem = f"leaves the volumes at {delay:g} s with no control or no label. Correct it, or aslcontext.tsv"
+            raise sidecar.fault("PostLabelingDelay", problem)
         if max(len(controls), len(labels)) > count:
             cautions.append(
                 f"At a delay of {delay:g} s there are {len(controls)} controls and {len(labels)} labels; "
@@ -193,7 +196,8 @@ def _delays_and_boluses(sidecar: Sidecar, used: np.ndarray, cautions: list[str])
 def _cut_off(sidecar: Sidecar, inversion_times: np.ndarray) -> float:
     """Read the bolus length TI1. Q2TIPS lists its first and its last saturation pulse, and the first ends the bolus."""
     if sidecar.flag("BolusCutOffFlag") is False:
-        raise sidecar.fault("BolusCutOffFlag", "is false: the length of the bolus is unknown, and so flow is too")
+        problem = "is false: the length of the bolus is unknown, and so flow is too. Correct it, or give --anat-only"
+        raise sidecar.fault("BolusCutOffFlag", problem)
     sidecar.require("BolusCutOffDelayTime", ", which is the length of a pulsed bolus")
     cut_off = float(sidecar.seconds("BolusCutOffDelayTime", LONGEST_DELAY_S)[0])
     if cut_off >= inversion_times.max():
@@ -211,7 +215,8 @@ def _slices(sidecar: Sidecar, shape: tuple[int, ...]) -> tuple[int, tuple[float,
     sidecar.require("SliceTiming", ", which a 2D readout needs, since each slice has its own delay")
     times = sidecar.seconds("SliceTiming", LONGEST_DELAY_S)
     if len(times) != shape[axis]:
-        raise sidecar.fault("SliceTiming", f"has {len(times)} values, but axis {direction[0]} has {shape[axis]} slices")
+        problem = f"has {len(times)} values, but axis {direction[0]} has {shape[axis]} slices. Give one for each"
+        raise sidecar.fault("SliceTiming", problem)
     return axis, tuple(times[:: -1 if direction.endswith("-") else 1].tolist())
 
 
