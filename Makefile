@@ -12,9 +12,9 @@ demo: install  ## Simulate a small cohort, and run both levels on it.
 	$(BIN)/morphoflow demo/bids demo/results group
 	@echo "Open demo/results/group.html. Each person has a page beside it, and the tables are in demo/results/group."
 
-# Idle threads must sleep: by default they spin, and take the cores from the other test processes.
+# BLAS's idle threads must sleep: by default they spin, and take the cores from the other test processes.
 test: install-dev
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -9,9 +9,9 @@ set aside. The rest are healthy, so each is also seen with hippocampal atrophy a
 import numpy as np
 from scipy.special import softmax
 
-from bids_app.anatomy.deep import PART_MM
 from bids_app.anatomy.deep_priors import CLASSES, NUCLEI, atlas_at, find_zone, patch_image, read_patches, voxel_features
 from bids_app.anatomy.pipeline import Classified, Prepared, classify, prepare
+from bids_app.anatomy.subdivision import PART_MM
 from bids_app.imaging.filters import gaussian, smooth
 from bids_app.imaging.resample import resample
 from bids_app.imaging.spline import resample_exactly

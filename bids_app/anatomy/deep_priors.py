@@ -15,8 +15,9 @@ from bids_app.imaging.arrays import masked
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import blur_to
-from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume, apply_matrix
+from bids_app.imaging.threads import threaded_map
+from bids_app.imaging.transform import Transform, map_points
+from bids_app.imaging.volume import Volume
 from bids_app.templates.builtin import Template
 from bids_app.templates.networks import Network
 
@@ -63,9 +64,10 @@ def atlas_at(atlas: Volume, points: np.ndarray) -> np.ndarray:
 def find_zone(level: Volume, allowed: np.ndarray, to_template: Transform, atlas: Volume, template: Template) -> Zone:
     """Find the `allowed` voxels that the atlas's structures reach, or that a wide ventricle has grown into."""
     points = to_template.on_grid(level.grid)
-    warped = interpolate(template.labels.data, apply_matrix(np.linalg.inv(template.labels.affine), points), order=0)
+    warped = interpolate(template.labels.data, map_points(np.linalg.inv(template.labels.affine), points), order=0)
     grown = smooth(level.with_data(connected_ventricle(level.data, warped)), GROWN_SIGMA_MM).data
-    reach = atlas_at(atlas.with_data(atlas.data[..., :STRUCTURE_COUNT].sum(axis=-1)), points)
+    is_structure = np.float32(np.arange(len(CLASSES)) < STRUCTURE_COUNT)
+    reach = atlas_at(atlas.with_data(np.tensordot(atlas.data, is_structure, 1)), points)
     inside = allowed & (reach + grown > LEAST_REACH)
     turn = polar(np.linalg.inv(to_template.matrix[:3, :3]))[0]
     return Zone(level, inside, masked(points, inside), grown[inside], turn)
@@ -95,8 +97,11 @@ def structure_priors(zone: Zone, usual: np.ndarray, network: Network) -> np.ndar
     """Return the probability (voxels, `CLASSES`) of each class, given the atlas's."""
     image, voxels = patch_image(zone.level), np.argwhere(zone.inside)
     scores = np.empty_like(usual)
-    for start in range(0, len(voxels), BLOCK):
+
+    def score(start: int) -> None:
         rows = slice(start, start + BLOCK)
         patches = read_patches(image, voxels[rows], zone.points[rows], zone.turn)
         scores[rows] = network(voxel_features(patches, usual[rows], zone.points[rows], zone.grown[rows]))
+
+    threaded_map(score, range(0, len(voxels), BLOCK))
     return softmax(scores, axis=1)

@@ -8,14 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 from scipy import ndimage
 
 from bids_app.anatomy.pipeline import FINEST_MM, measure_anatomy
 from bids_app.anatomy.result import Anatomy
 from bids_app.anatomy.tissue import to_level
 from bids_app.imaging.filters import gaussian
-from bids_app.imaging.jit import parallel_kernel
+from bids_app.imaging.jit import Part, parallel_kernel
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume
@@ -64,6 +63,7 @@ def prepare_atlas(t1w: Volume, labels: Volume, registration: str = "native", bia
 
 @parallel_kernel
 def _vote(
+    part: Part,
     labels: np.ndarray,
     differences: np.ndarray,
     regional: np.ndarray,
@@ -72,7 +72,7 @@ def _vote(
     votes: np.ndarray,
 ) -> None:
     """Add each voxel's vote to its label's count. A new label takes the place of the weakest, if it outweighs it."""
-    for i in prange(labels.shape[0]):
+    for i in range(*part):
         for j in range(labels.shape[1]):
             for k in range(labels.shape[2]):
                 if not inside[i, j, k]:
@@ -111,7 +111,7 @@ def vote(scan: Volume, inside: np.ndarray, warped: Iterable[tuple[np.ndarray, np
             box = tuple(slice(start, start + size) for start, size in zip(shift, shape, strict=True))
             np.square(np.subtract(scan.data, wide_image[box], out=squares), out=squares)
             gaussian(squares, PATCH_SIGMA_MM / spacing, differences)
-            _vote(wide_labels[box], differences, regional, inside, candidates, votes)
+            _vote(len(inside), wide_labels[box], differences, regional, inside, candidates, votes)
     return np.take_along_axis(candidates, votes.argmax(axis=-1)[..., None], axis=-1)[..., 0]
 
 

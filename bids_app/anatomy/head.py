@@ -139,7 +139,7 @@ def find_head(scan: Volume, template: Template) -> Head:
             f"its header gives a field of view of {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which is not a "
             "head's. Correct the voxel size and its unit, or convert the scan from DICOM again."
         )
-    image, fixed = coarsen(scan, 2.0), coarsen(template.t1w, 2.0)
+    image, fixed = coarsen(scan, 2.0), template.coarse_t1w
     level, icv_mask = levelled(image), resample(template.icv, fixed.grid)
     halo = smooth(icv_mask, 4.0).data
     poses = pose_starts(BRAIN_CENTRE, _likely_centres(coarsen(image, 6.0)), SEARCH_DEGREES)

@@ -14,18 +14,16 @@ from bids_app.imaging.interpolation import interpolate
 from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume
-from bids_app.templates.builtin import Template
+from bids_app.templates.builtin import Template, label_table
 from bids_app.templates.networks import load_territories
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, SIDES, STRUCTURES, labels_of
 
 OUTER_CSF = LABELS["extraventricular_csf"]
 # Between these signed distances from the template's intracranial mask, what looks like brain stops being so.
 BRAIN_EDGE_MM = (-1.5, 0.0)
-SULCUS_SIGMA_MM, STEP_PER_SLOPE = (
-    1.2,
-    10.0,
-)  # the second is in mm², and gives a step of up to 3 mm
-IS_FOLDED = np.isin(np.arange(LABEL_LIMIT), labels_of("cortex", "cerebellar_grey"))
+SULCUS_SIGMA_MM = 1.2
+STEP_PER_SLOPE = 10.0  # mm², which gives a step of up to 3 mm
+IS_FOLDED = label_table(labels_of("cortex", "cerebellar_grey"))
 
 
 def _white_labels() -> np.ndarray:

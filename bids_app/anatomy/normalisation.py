@@ -11,6 +11,7 @@ from bids_app.anatomy.tissue import to_level
 from bids_app.imaging.arrays import dilated, eroded
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.resample import blur_to, coarsen, resample
+from bids_app.imaging.threads import together
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
 from bids_app.registration.diffeomorphic import Level, register_diffeomorphic
@@ -56,7 +57,14 @@ def _held(level: Volume) -> Volume:
 
 @cache
 def _as_levels(template: Template) -> Volume:
-    return _held(template.t1w.with_data(to_level(template.t1w.data, TISSUE_MEANS) * template.icv.data))
+    inside, levels = template.icv.data, np.zeros_like(template.t1w.data)
+    levels[inside] = np.clip(to_level(template.t1w.data[inside], TISSUE_MEANS), 0, BRIGHTEST_LEVEL)
+    return template.t1w.with_data(levels)
+
+
+@cache
+def _blinded(template: Template) -> Volume:
+    return blind_around_ventricles(coarsen(_as_levels(template), 2.0), Transform(), template)
 
 
 def _without_scalp(head: Head, template: Template) -> Volume:
@@ -82,7 +90,7 @@ def fit_roughly(head: Head, template: Template) -> TemplateFit:
     """Register the template stiffly to a scan that still has its bias and scalp, within the template's intracranial
     mask.
     """
-    fixed = coarsen(template.t1w, 2.0)
+    fixed = template.coarse_t1w
     inside = fixed.with_data(np.clip((2 - resample(template.signed_distance, fixed.grid).data) / 2.5, 0, 1))
     start, domain = Transform(head.from_template), Grid.around(BRAIN_CORNERS, 1.0, 4.0)
     to_scan = register_diffeomorphic(fixed, _without_scalp(head, template), start, domain, ROUGH_LEVELS, inside)
@@ -94,8 +102,10 @@ def fit_ventricles(level: Volume, icv_mask: Volume, rough: TemplateFit, template
 
     From here on both images are on the scale of `Tissues.level`, on which every scanner's contrast is the same.
     """
-    fixed = blind_around_ventricles(coarsen(_held(level), 2.0), rough.scan_to_template, template)
-    moving = blind_around_ventricles(coarsen(_as_levels(template), 2.0), Transform(), template)
+    fixed, moving = together(
+        lambda: blind_around_ventricles(coarsen(_held(level), 2.0), rough.scan_to_template, template),
+        lambda: _blinded(template),
+    )
     domain = _template_box(BRAIN_CORNERS, rough.template_to_scan.matrix)
     start = rough.scan_to_template.smoothed(BROAD_SIGMA_MM)  # the rough fit has seen the lesions
     return register_diffeomorphic(fixed, moving, start, domain, VENTRICLE_LEVELS, icv_mask)

@@ -7,7 +7,7 @@ from bids_app.anatomy.bias import estimate_bias, without_bias
 from bids_app.anatomy.deep import label_deep
 from bids_app.anatomy.head import Head, find_head, repair
 from bids_app.anatomy.intracranial import HIGHEST_MM, estimated_mask, intracranial_mask, signed_distance_in_scan
-from bids_app.anatomy.labels import label_structures, on_finer_grid
+from bids_app.anatomy.labels import Segmentation, label_structures, on_finer_grid
 from bids_app.anatomy.lesions import without_lesions
 from bids_app.anatomy.normalisation import TemplateFit, fit_brain, fit_roughly, fit_ventricles, modulate
 from bids_app.anatomy.quality import Probe, judge, measure_quality, require_t1w_brain
@@ -17,6 +17,7 @@ from bids_app.anatomy.volumes import sum_rows
 from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.jit import serial_blas
 from bids_app.imaging.resample import coarsen
+from bids_app.imaging.threads import together
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Volume, bounding_box
 from bids_app.templates.builtin import analysis_grid, load_template
@@ -80,6 +81,13 @@ def classify(prepared: Prepared, registration: str = "native") -> Classified:
     return Classified(icv_mask, tissues, *fit_brain(tissues.level, icv_mask, start, template, registration))
 
 
+def segment(classified: Classified) -> Segmentation:
+    """Label the structures, and sum their volumes (A.2.5)."""
+    template, tissues, icv_mask = load_template(), classified.tissues, classified.icv_mask
+    deep = label_deep(tissues, icv_mask.data, classified.deep_fit, template)
+    return label_structures(tissues, icv_mask, deep, classified.fit.scan_to_template, template)
+
+
 @serial_blas()
 def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "polynomial") -> Anatomy:
     """Measure a 3D scan of any orientation, whole head or skull-stripped. Raises `DataError` if it is no T1w brain."""
@@ -91,14 +99,13 @@ def measure_anatomy(t1w: Volume, registration: str = "native", bias: str = "poly
     classified = classify(prepared, registration)
     icv_mask, tissues, fit = classified.icv_mask, classified.tissues, classified.fit
 
-    # A.2.5: structures and their volumes
-    deep = label_deep(tissues, icv_mask.data, classified.deep_fit, template)
-    found = label_structures(tissues, icv_mask, deep, fit.scan_to_template, template)
-
-    metrics = measure_quality(head, tissues, prepared.contrast, field, fit.template_to_scan, template)
-    metrics |= measure_artefacts(scan, prepared.samples, prepared.contrast)
-    coverage = Probe.of(head.image, prepared.rough.template_to_scan, template).coverage()
-    quality, volumes_ml = judge(metrics, sum_rows(found.label_ml), coverage, head)
+    found, metrics, artefacts, coverage = together(
+        lambda: segment(classified),
+        lambda: measure_quality(head, tissues, prepared.contrast, field, fit.template_to_scan, template),
+        lambda: measure_artefacts(scan, prepared.samples, prepared.contrast),
+        lambda: Probe.of(head.image, prepared.rough.template_to_scan, template).coverage(),
+    )
+    quality, volumes_ml = judge(metrics | artefacts, sum_rows(found.label_ml), coverage, head)
     modulated_gm = modulate(found.gm, fit.template_to_scan, analysis_grid())
     if scan is not repaired:
         corrected = without_bias(repaired, field)

@@ -1,6 +1,8 @@
 """What the reports show of a T1w scan: its pictures, its metrics and its method. A `width` is in pixels."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,12 @@ from bids_app.figures.backdrop import SKULL_FRAME_MM, THREE_PLANES, Backdrop, La
 from bids_app.figures.finished import Picture
 from bids_app.figures.slices import AXIAL, CORONAL, SAGITTAL, Cut, Montage
 from bids_app.figures.words import listed
+from bids_app.imaging.threads import together
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume
 from bids_app.io.images import read_volume
-from bids_app.templates.structures import LABELS, LOBES, STRUCTURES, both_sides, labels_of
+from bids_app.templates.builtin import label_table
+from bids_app.templates.structures import LOBES, STRUCTURES, both_sides, labels_of
 
 SKULL_PLANES: Layout = [{AXIAL: (-16, 28), CORONAL: (-36,), SAGITTAL: (-30, 3)}]
 TWO_ROWS: Layout = [{AXIAL: (-18, 4, 24, 48)}, {CORONAL: (8, -22, -58), SAGITTAL: (-27,)}]
@@ -68,22 +72,18 @@ USUAL = {  # the range of about 19 in 20 of 146 real heads from seven sources
 def backdrop(prefix: Path) -> Backdrop:
     """Read the maps of the T1w scan with this output prefix, for pictures to be drawn on."""
     anatomy = StoredAnatomy(prefix)
-    warp = anatomy.template_to_scan
-    field = warp.displacement and warp.displacement.with_data(np.ascontiguousarray(warp.displacement.data))
     around = Grid.around(anatomy.icv_mask.grid.corners, 1.0, SKULL_FRAME_MM).corners
 
     def with_skull(scan: Volume) -> Volume:
         upright = scan.reoriented()
         return upright.crop(upright.grid.box_around(around))
 
-    maps = (
-        read_volume(derivative(prefix, f"{PREPROC}.nii.gz"), part=with_skull),
-        anatomy.icv_mask,
-        anatomy.gm,
-        anatomy.wm,
-        anatomy.labels,
+    t1w, warp, gm, wm, labels = together(
+        lambda: read_volume(derivative(prefix, f"{PREPROC}.nii.gz"), part=with_skull),
+        *(partial(getattr, anatomy, name) for name in ("template_to_scan", "gm", "wm", "labels")),
     )
-    return Backdrop(*maps, Transform(warp.matrix, field))
+    field = warp.displacement and warp.displacement.with_data(np.ascontiguousarray(warp.displacement.data))
+    return Backdrop(t1w, anatomy.icv_mask, gm, wm, labels, Transform(warp.matrix, field))
 
 
 def picture_count(record: Record) -> int:
@@ -93,14 +93,15 @@ def picture_count(record: Record) -> int:
 def pictures(record: Record, head: Backdrop, width: int) -> list[Picture]:
     """Draw the pictures by which a reader judges the result."""
     stored = StoredAnatomy(record.prefix)
-    return [
-        hippocampus_picture(head, width),
-        intracranial_picture(head, width),
-        *segmentation_pictures(head, width),
-        *(thickness.thickness_picture(head, _on_maps(path, head), width) for path in _thickness_images(record)),
-        template_picture(head, width),
-        *(atlas_picture(head, stored.segmentation(name).labels, name, width) for name in _atlases(record)),
-    ]
+    drawn = together(
+        lambda: [hippocampus_picture(head, width)],
+        lambda: [intracranial_picture(head, width)],
+        lambda: segmentation_pictures(head, width),
+        lambda: [thickness.thickness_picture(head, _on_maps(path, head), width) for path in _thickness_images(record)],
+        lambda: [template_picture(head, width)],
+        lambda: [atlas_picture(head, stored.segmentation(name).labels, name, width) for name in _atlases(record)],
+    )
+    return list(chain.from_iterable(drawn))
 
 
 def methods(records: Sequence[Record]) -> Iterator[str]:
@@ -222,4 +223,4 @@ def template_picture(head: Backdrop, width: int) -> Picture:
 
 
 def _among(labels: np.ndarray, members: Sequence[int]) -> np.ndarray:
-    return np.isin(np.arange(max(LABELS.values()) + 1), members)[labels]
+    return label_table(members).take(labels)

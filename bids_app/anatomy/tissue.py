@@ -11,8 +11,8 @@ import numpy as np
 from bids_app.errors import DataError
 from bids_app.imaging.filters import convolve
 from bids_app.imaging.interpolation import interpolate
-from bids_app.imaging.transform import Transform
-from bids_app.imaging.volume import Volume, apply_matrix, scaling
+from bids_app.imaging.transform import Transform, map_points
+from bids_app.imaging.volume import Volume, scaling
 from bids_app.templates.builtin import Template
 
 SAMPLE_MM = 2.0  # voxels are read this far apart, so that fine and coarse scans are judged alike
@@ -109,7 +109,7 @@ def _sharpness(samples: Volume, cortex: np.ndarray) -> tuple[float, ...]:
 def sample_scan(image: Volume, scan_to_template: Transform, template: Template) -> Samples:
     some = thinned(image)
     points = scan_to_template.on_grid(some.grid)
-    voxels = apply_matrix(np.linalg.inv(template.gm.affine), points)
+    voxels = map_points(np.linalg.inv(template.gm.affine), points)
     gm, wm = (interpolate(known.data, voxels) for known in (template.gm, template.wm))
     return Samples(some, points, gm, wm, -interpolate(template.signed_distance.data, voxels, fill=np.inf))
 

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bids_app.change.deformation import Remainder
-from bids_app.templates.structures import LABEL_LIMIT, both_sides, labels_of
+from bids_app.templates.builtin import label_table
+from bids_app.templates.structures import both_sides, labels_of
 
 # The other nuclei are paler than cortex, and lie between white matter and a ventricle, whose edge the field follows.
 GREY = (*labels_of("cortex", "cerebellar_grey"), *both_sides("hippocampus"), *both_sides("amygdala"))
-IS_GREY, IS_VENTRICLE = (np.isin(np.arange(LABEL_LIMIT), members) for members in (GREY, labels_of("ventricle")))
+IS_GREY, IS_VENTRICLE = label_table(GREY), label_table(labels_of("ventricle"))
 PURE_FLUID = 0.1  # of the step from CSF to grey matter: in darker voxels, a change is noise
 FLUID_PERCENTILE = 25  # of the ventricles, whose edges are mixed
 

@@ -1,12 +1,9 @@
 """Fields that are linear between nodes, which lie `STRIDE` voxels apart, and the equations that they obey."""
 
-from typing import Any
-
 import numpy as np
-from numba import prange
 
 from bids_app.imaging.interpolation import ONE
-from bids_app.imaging.jit import kernel, parallel_kernel
+from bids_app.imaging.jit import Part, kernel, parallel_kernel
 
 STRIDE = 2
 OVER_RELAXATION = 1.6
@@ -44,12 +41,17 @@ def spread(places: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> np
 
 @parallel_kernel
 def _relax(
-    hessians: np.ndarray, forces: np.ndarray, start: np.ndarray, stiffness: float, colour: int, field: np.ndarray
+    part: Part,
+    hessians: np.ndarray,
+    forces: np.ndarray,
+    start: np.ndarray,
+    stiffness: float,
+    colour: int,
+    field: np.ndarray,
 ) -> None:
     """Solve for the nodes of one colour of a checkerboard. All their neighbours have the other."""
     nx, ny, nz, _ = field.shape
-    for index in prange(nx):
-        i: Any = np.int64(index)
+    for i in range(*part):
         pull, step = np.empty(3), np.empty(3)
         for j in range(ny):
             for k in range((i + j + colour) % 2, nz, 2):
@@ -77,4 +79,4 @@ def relax(
     `hessians` holds the upper triangle (x, y, z, 6) of each node's matrix.
     """
     for half_sweep in range(2 * sweeps):
-        _relax(hessians, forces, start, float(stiffness), half_sweep % 2, field)
+        _relax(len(field), hessians, forces, start, float(stiffness), half_sweep % 2, field)

@@ -19,6 +19,7 @@ from bids_app.imaging.resample import resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix, scaling
 from bids_app.quantities import HEAD_SIZE
+from bids_app.templates.builtin import label_table
 from bids_app.templates.structures import LABEL_LIMIT, LABELS, labels_of
 
 FINEST_MM, SPACING_PER_VOXEL = 1.0, 0.75  # the halfway grid is a little finer than a coarse scan
@@ -135,7 +136,7 @@ def _image_pair(scans: Scans, matrices: Matrices, grid: Grid, stripped: bool) ->
     # Beside a cut, an edge is seen from one side only, and its shift cannot be told from a change of brightness.
     scanned = eroded(scanned, 2)
     depth = np.clip(2 * gaussian(scanned, RIM_SIGMA_MM / spacing) - 1, 0, 1)
-    thin = np.isin(np.arange(LABEL_LIMIT), (0, OUTER_CSF, *labels_of("cortex", "cerebellar_grey")))
+    thin = label_table((0, OUTER_CSF, *labels_of("cortex", "cerebellar_grey")))
     # A stripped scan has been through other software, whose bias correction leaves fine marks in the cortex too.
     steady = ~dilated(thin[labels[0]] | thin[labels[1]]) | stripped
     return ImagePair(first, second, (cavity & scanned) * depth**2, steady, spacing), labels

@@ -6,16 +6,18 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 from PIL.ImageColor import getrgb
 
+from bids_app.imaging.filters import gaussian
 from bids_app.imaging.interpolation import interpolate
+from bids_app.imaging.transform import map_points
 from bids_app.imaging.volume import Volume
 
 SAGITTAL, CORONAL, AXIAL = 0, 1, 2  # the RAS axis that each cuts
 # The axes that run across and down the page. Both are drawn from high to low.
 PAGE_AXES = {SAGITTAL: (1, 2), CORONAL: (0, 2), AXIAL: (0, 1)}
-MARGIN_SIGMA_MM, MARGIN_LEVEL = 2.5, 12  # a blurred mask falls to this level, of 255, about 4 mm beyond its edge
+MARGIN_SIGMA_MM, MARGIN_LEVEL = 2.5, 0.05  # a blurred mask falls to this level about 4 mm beyond its edge
 SKULL_SIGMA_MM = 8.0  # and with this blur, about 12 mm
 MARKS_PER_WIDTH = 70
 HEADROOM = 1.3  # over the brightest tissue, so that coloured lines stand out from it
@@ -75,7 +77,7 @@ class Montage:
 
     def moved(self, matrix: np.ndarray) -> "Montage":
         """Return the same montage in the space that this 4 x 4 matrix maps to."""
-        return replace(self, points=self._mapped(matrix))
+        return replace(self, points=map_points(matrix, self.points))
 
     def warped(self, transform: Callable[[np.ndarray], np.ndarray]) -> "Montage":
         return replace(self, points=transform(self.points).astype(np.float32))
@@ -84,13 +86,8 @@ class Montage:
         """Return the volume's value at each pixel, and zero beyond it."""
         key = volume.affine.tobytes()
         if key not in self._voxels:
-            self._voxels[key] = self._mapped(np.linalg.inv(volume.affine))
+            self._voxels[key] = map_points(np.linalg.inv(volume.affine), self.points)
         return interpolate(volume.data, self._voxels[key], order)
-
-    def _mapped(self, matrix: np.ndarray) -> np.ndarray:
-        single = matrix.astype(np.float32)
-        mapped = (single[:3, :3] @ self.points.reshape(-1, 3).T + single[:3, 3:]).T
-        return np.ascontiguousarray(mapped).reshape(self.points.shape)
 
 
 def _panel(cut: Cut, height: int, width: int, pixel_mm: float) -> np.ndarray:
@@ -127,7 +124,7 @@ class Canvas:
     def outline(self, mask: np.ndarray, colour: str, smoothing_mm: float = 0.0, bold: bool = False) -> None:
         """Draw the pixels along the inside of the mask's edge; if `bold`, also those along the outside."""
         if smoothing_mm:
-            mask = self._blurred(mask, smoothing_mm) > 127
+            mask = self._blurred(mask, smoothing_mm) > 0.5
         line = _rim(mask) | _rim(~mask) if bold else _rim(mask)
         self._pixels.reshape(-1, 3)[np.flatnonzero(line)] = getrgb(colour)
 
@@ -154,5 +151,4 @@ class Canvas:
         return file.getvalue()
 
     def _blurred(self, mask: np.ndarray, sigma_mm: float) -> np.ndarray:
-        blur = ImageFilter.GaussianBlur(sigma_mm / self._montage.pixel_mm)
-        return np.asarray(Image.fromarray(mask).convert("L").filter(blur))
+        return gaussian(mask[None], np.array([0, 1, 1]) * sigma_mm / self._montage.pixel_mm)[0]

@@ -1,17 +1,16 @@
 """Plain work on large arrays, where the usual NumPy or SciPy call is slow or uses one thread."""
 
 import numpy as np
-from numba import prange
 
-from bids_app.imaging.jit import parallel_kernel
+from bids_app.imaging.jit import Part, parallel_kernel
 
 TILE = 16  # planes copied together, so that a cache line of the source is used up once it is read
 
 
 @parallel_kernel
-def _copy(source: np.ndarray, out: np.ndarray) -> None:
+def _copy(part: Part, source: np.ndarray, out: np.ndarray) -> None:
     nx, ny, nz = out.shape
-    for tile in prange(-(-nx // TILE)):
+    for tile in range(*part):
         for j in range(ny):
             for i in range(tile * TILE, min((tile + 1) * TILE, nx)):
                 for k in range(nz):
@@ -21,7 +20,7 @@ def _copy(source: np.ndarray, out: np.ndarray) -> None:
 def c_ordered(data: np.ndarray) -> np.ndarray:
     """Return a float32 copy of a 3D array of any layout."""
     out = np.empty(data.shape, np.float32)
-    _copy(np.asarray(data, np.float32), out)
+    _copy(-(-len(data) // TILE), np.asarray(data, np.float32), out)
     return out
 
 
@@ -37,9 +36,9 @@ def masked(data: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 @parallel_kernel
-def _grow(mask: np.ndarray, within: np.ndarray, out: np.ndarray) -> None:
+def _grow(part: Part, mask: np.ndarray, within: np.ndarray, out: np.ndarray) -> None:
     """Dilate a mask by one voxel. The arrays have an empty border."""
-    for i in prange(1, mask.shape[0] - 1):
+    for i in range(part[0] + 1, part[1] + 1):
         for j in range(1, mask.shape[1] - 1):
             row, allowed, target = mask[i, j], within[i, j], out[i, j]
             left, right, back, front = mask[i - 1, j], mask[i + 1, j], mask[i, j - 1], mask[i, j + 1]
@@ -53,7 +52,7 @@ def dilated(mask: np.ndarray, steps: int = 1, within: np.ndarray | None = None) 
     current, allowed = np.pad(mask, 1), np.pad(np.ones_like(mask) if within is None else within, 1)
     following = np.zeros_like(current)
     for _ in range(steps):
-        _grow(current, allowed, following)
+        _grow(len(mask), current, allowed, following)
         current, following = following, current
     return current[1:-1, 1:-1, 1:-1]
 

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
-from numba import prange
 
 from bids_app.imaging.interpolation import as_channels
-from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.jit import Part, inline, parallel_kernel
 from bids_app.imaging.volume import Volume
 
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
@@ -36,27 +35,37 @@ def _weighted_sum(out: np.ndarray, source: np.ndarray, at: int, step: int, last:
             out[n] += w0 * (a[n] + b[n]) + w1 * (c[n] + d[n]) + w2 * (e[n] + f[n])
 
 
+@inline
+def _copy_row(source: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(out)):
+        out[n] = source[n]
+
+
 @parallel_kernel
-def _convolve(data: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, out: np.ndarray) -> None:
+def _convolve(part: Part, data: np.ndarray, wx: np.ndarray, wy: np.ndarray, wz: np.ndarray, out: np.ndarray) -> None:
     """Filter along all three axes a plane at a time, so that memory is read once.
 
     Kernel lengths are multiples of three.
     """
     nx, ny, nz, channels = data.shape
-    width, reach = nz * channels, len(wz) - 1
-    flat, rows, pad = data.reshape(-1), out.reshape(nx, ny, width), reach * channels
-    for i in prange(nx):
-        plane, padded = np.empty(ny * width, np.float32), np.empty((ny, width + 2 * pad), np.float32)
-        _weighted_sum(plane, flat, np.int64(i), ny * width, nx - 1, wx)
-        for j in range(ny):
-            row = padded[j]
-            _weighted_sum(row[pad : pad + width], plane, j, width, ny - 1, wy)
+    reach_y, reach_z = len(wy) - 1, len(wz) - 1
+    width, pad = nz * channels, reach_z * channels
+    flat, rows, wide = data.reshape(-1), out.reshape(nx, ny, width), width + 2 * pad
+    # With its edges repeated, a plane is filtered as one long row. Short rows would leave vectors half empty.
+    plane, padded = np.empty(ny * wide, np.float32), np.empty((ny + 2 * reach_y) * wide, np.float32)
+    for i in range(*part):
+        _weighted_sum(plane[: ny * width], flat, i, ny * width, nx - 1, wx)
+        for j in range(ny + 2 * reach_y):
+            source, row = plane[min(max(j - reach_y, 0), ny - 1) * width :], padded[j * wide :]
+            _copy_row(source, row[pad : pad + width])
             for c in range(channels):
-                first, final = row[pad + c], row[pad + width - channels + c]
-                for n in range(reach):
+                first, final = source[c], source[width - channels + c]
+                for n in range(reach_z):
                     row[np.uint64(n * channels + c)], row[np.uint64(pad + width + n * channels + c)] = first, final
+        _weighted_sum(plane, padded, reach_y, wide, 2 * reach_y, wy)
+        _weighted_sum(padded[: ny * wide - 2 * pad], plane, reach_z, channels, 2 * reach_z, wz)
         for j in range(ny):
-            _weighted_sum(rows[i, j], padded[j], reach, channels, 2 * reach, wz)
+            _copy_row(padded[j * wide :], rows[i, j])
 
 
 def _in_threes(half: np.ndarray) -> np.ndarray:
@@ -71,7 +80,7 @@ def convolve(data: np.ndarray, weights: Iterable[np.ndarray], out: np.ndarray | 
     Each kernel is given from its centre outwards. `out`, if given, is C-ordered float32 and is not `data`.
     """
     out = np.empty(data.shape, np.float32) if out is None else out
-    _convolve(as_channels(data), *map(_in_threes, weights), as_channels(out))
+    _convolve(len(data), as_channels(data), *map(_in_threes, weights), as_channels(out))
     return out
 
 

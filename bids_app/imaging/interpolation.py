@@ -1,10 +1,10 @@
 """Reading an array between its voxels. All positions here are voxel indices."""
 
 import numpy as np
-from numba import prange
 from numpy.typing import DTypeLike
 
-from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.jit import Part, inline, parallel_kernel
+from bids_app.imaging.prefetch import prefetch
 
 BLOCK = 512  # points that a thread takes at a time
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -67,6 +67,14 @@ def find_cells(shape: tuple, row: np.ndarray, start: np.uint64, stop: np.uint64)
 
 
 @inline
+def _prefetch_cell(flat: np.ndarray, first: np.uint64, steps: tuple) -> None:
+    prefetch(flat, first)
+    prefetch(flat, first + steps[1])
+    prefetch(flat, first + steps[0])
+    prefetch(flat, first + steps[0] + steps[1])
+
+
+@inline
 def read_cells(
     data: np.ndarray, channel: int, row: np.ndarray, start: np.uint64, stop: np.uint64, out: np.ndarray
 ) -> None:
@@ -74,7 +82,9 @@ def read_cells(
     flat, first, channels = data.reshape(-1)[channel:], row[3].view(np.uint32), data.shape[3]
     steps = steps_of(data.shape, channels)
     for n in range(start, stop):
-        out[n] = trilinear(flat, np.uint64(first[n]) * np.uint64(channels), steps, row[0, n], row[1, n], row[2, n])[0]
+        at = np.uint64(first[n]) * np.uint64(channels)
+        _prefetch_cell(flat, at + steps[0] + steps[0], steps)  # which the next plane of a grid will read
+        out[n] = trilinear(flat, at, steps, row[0, n], row[1, n], row[2, n])[0]
 
 
 @inline
@@ -83,8 +93,8 @@ def is_inside(shape: tuple, x: float, y: float, z: float) -> bool:
 
 
 @parallel_kernel
-def _linear(data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out: np.ndarray) -> None:
-    for block in prange(-(-len(points) // BLOCK)):
+def _linear(part: Part, data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out: np.ndarray) -> None:
+    for block in range(*part):
         some, target = points[block * BLOCK : (block + 1) * BLOCK], out[block * BLOCK : (block + 1) * BLOCK]
         row, values, count = np.empty((4, BLOCK), np.float32), np.empty(BLOCK, np.float32), np.uint64(len(some))
         inside, flat = np.empty(BLOCK, np.bool_), some.reshape(-1)
@@ -100,16 +110,21 @@ def _linear(data: np.ndarray, points: np.ndarray, fill: float, extend: bool, out
 
 
 @parallel_kernel
-def _nearest(data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: bool, out: np.ndarray) -> None:
+def _nearest(part: Part, data: np.ndarray, points: np.ndarray, fill: np.ndarray, extend: bool, out: np.ndarray) -> None:
     """Copy the nearest voxel's value. The arrays are seen as bytes, so that one compiled kernel serves every type."""
     flat, size, (sx, sy, sz) = data.reshape(-1), np.uint64(data.shape[3]), steps_of(data.shape, data.shape[3])
-    for n in prange(len(points)):
+    for n in range(*part):
         px, py, pz = points[n, 0], points[n, 1], points[n, 2]
         first, wx, wy, wz = cell_at(data.shape, px, py, pz)
         at = first * size + np.uint64(wx >= HALF) * sx + np.uint64(wy >= HALF) * sy + np.uint64(wz >= HALF) * sz
         inside = extend or is_inside(data.shape, px, py, pz)
+        prefetch(flat, at + sx + sx)
         for byte in range(size):
             out[n, byte] = flat[at + byte] if inside else fill[byte]
+
+
+def blocks_of(points: np.ndarray) -> int:
+    return -(-len(points) // BLOCK)
 
 
 def as_channels(data: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -131,8 +146,8 @@ def interpolate(
     out = np.empty(points.shape[:-1] + data.shape[3:], channels.dtype) if out is None else out
     rows = out.reshape(len(flat), channels.shape[3])
     if order:
-        _linear(channels, flat, np.float32(fill or 0), fill is None, rows)
+        _linear(blocks_of(flat), channels, flat, np.float32(fill or 0), fill is None, rows)
     else:
         outside = np.full(channels.shape[3], fill or 0, data.dtype)
-        _nearest(channels.view(np.uint8), flat, outside.view(np.uint8), fill is None, rows.view(np.uint8))
+        _nearest(len(flat), channels.view(np.uint8), flat, outside.view(np.uint8), fill is None, rows.view(np.uint8))
     return out

@@ -12,18 +12,26 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, wraps
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import rtsys
 from threadpoolctl import threadpool_limits
+
+from bids_app.imaging.threads import threaded_map
+
+Part = tuple[int, int]
 
 PACKAGE_PARENT = Path(__file__).parents[2]
 PACKAGE_IMPORT = re.compile(r"^from (bids_app[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 # LLVM's fast-math flags, but none that assume there is no NaN or infinity. Only with `REORDERING` do sums vectorise.
 FAST_MATH, REORDERING = {"nsz", "contract", "afn"}, {"arcp", "reassoc"}
+EVERY_KERNEL: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+PARTS_PER_HELPER = 5  # a thread that wakes late, or whose parts are slow, then holds up no other
 OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -79,7 +87,9 @@ class _PackageCache(FunctionCache):
     _impl_class = _PackageCacheImpl
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        rtsys.initialize(context)  # Numba would also import its whole compiler, which takes a tenth of a second
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             _explain_the_wait()
         return compiled
@@ -95,36 +105,41 @@ def _explain_the_wait() -> None:
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher: Any = numba.njit(nogil=True, **EVERY_KERNEL, **options)(function)
     with suppress(OSError):  # with nowhere to keep it, each process compiles the kernel for itself
         dispatcher._cache = _PackageCache(function)
     return dispatcher
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that runs on the calling thread."""
+    """Compile a function that runs on the calling thread, and may reorder its sums."""
     return _compile(function, fastmath=FAST_MATH | REORDERING)
 
 
-def parallel_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function whose `prange` loop, and nothing else, is shared between threads.
+def parallel_kernel(function: Callable[..., Any]) -> Callable[..., None]:
+    """Compile a function that works on `range(*part)`. Call it with a count in place of `part`; threads share that.
 
-    A `prange` sum varies with the thread count: sum fixed blocks instead, in float64. Operations keep their order, or
-    the run that compiles such a kernel would round differently from those that load it.
+    Numba's own `prange` takes over twice as long to compile, and its idle threads spin. No sum may run across parts,
+    or it would vary with the number of threads.
     """
-    only_prange = dict.fromkeys(("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil"), False)
-    return _compile(function, fastmath=FAST_MATH, parallel={**only_prange, "fusion": False, "prange": True})
+    compiled = _compile(function, fastmath=FAST_MATH)
+
+    @wraps(function)
+    def in_parts(count: int, *arguments: Any) -> None:
+        parts = max(min(count, 1 + PARTS_PER_HELPER * (numba.get_num_threads() - 1)), 1)
+        ends = [int(count) * part // parts for part in range(parts + 1)]
+        threaded_map(lambda part: compiled(part, *arguments), pairwise(ends))
+
+    return in_parts
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Limit BLAS to one thread, for work that alternates kernels with small products: idle BLAS
-    threads starve Numba's.
-    """
+    """Limit BLAS to one thread, for work that alternates kernels with small products: its idle threads spin."""
     with threadpool_limits(1, "blas"):
         yield
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a small function into each kernel that calls it."""
-    return numba.njit(forceinline=True, error_model="numpy", fastmath=FAST_MATH)(function)
+    return numba.njit(forceinline=True, fastmath=FAST_MATH, **EVERY_KERNEL)(function)

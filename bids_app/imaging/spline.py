@@ -5,11 +5,10 @@ than an ASL label, or a year's atrophy.
 """
 
 import numpy as np
-from numba import prange
 
 from bids_app.imaging.filters import convolve
-from bids_app.imaging.interpolation import BLOCK, HALF, NEXT, ONE, ZERO, bracket, is_inside
-from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.interpolation import BLOCK, HALF, NEXT, ONE, ZERO, blocks_of, bracket, is_inside
+from bids_app.imaging.jit import Part, inline, parallel_kernel
 from bids_app.imaging.transform import Transform, product
 from bids_app.imaging.volume import Grid, Volume
 
@@ -30,10 +29,10 @@ def _taps(position: float, size: int, out: np.ndarray, axis: int, n: int) -> np.
 
 
 @parallel_kernel
-def _sample(knots: np.ndarray, voxels: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def _sample(part: Part, knots: np.ndarray, voxels: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     nx, ny, nz = knots.shape
     shape, flat = (nx - 2 * _PAD, ny - 2 * _PAD, nz - 2 * _PAD), knots.reshape(-1)
-    for block in prange(-(-len(voxels) // BLOCK)):
+    for block in range(*part):
         some, target = voxels[block * BLOCK : (block + 1) * BLOCK].reshape(-1), out[block * BLOCK : (block + 1) * BLOCK]
         w, first = np.empty((3, 4, BLOCK), np.float32), np.empty(BLOCK, np.uint32)
         for n in range(len(target)):
@@ -62,8 +61,8 @@ class Spline:
         """Return the values at `matrix @ voxels` (n, 3), both in voxel indices, or NaN more than
         half a voxel outside.
         """
-        values = np.empty(len(voxels), np.float32)
-        _sample(self._knots, np.ascontiguousarray(voxels, np.float32), matrix.astype(np.float32), values)
+        voxels, values = np.ascontiguousarray(voxels, np.float32), np.empty(len(voxels), np.float32)
+        _sample(blocks_of(voxels), self._knots, voxels, matrix.astype(np.float32), values)
         return values
 
 

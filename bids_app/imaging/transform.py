@@ -8,7 +8,6 @@ a transform after the image it moves, it is the file `from-template_to-T1w`.
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import prange
 
 from bids_app.imaging.filters import smooth
 from bids_app.imaging.interpolation import (
@@ -18,11 +17,10 @@ from bids_app.imaging.interpolation import (
     cell_at,
     find_cells,
     interpolate,
-    read_cells,
     steps_of,
     trilinear,
 )
-from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.jit import Part, inline, parallel_kernel
 from bids_app.imaging.volume import Grid, Volume, apply_matrix
 
 NO_FIELD = np.zeros((0, 0, 0, 3), np.float32)
@@ -46,36 +44,53 @@ def _map_row(matrix: np.ndarray, i: int, j: int, row: np.ndarray) -> None:
         row[0, k], row[1, k], row[2, k] = product(matrix, np.float32(i), np.float32(j), np.float32(np.int32(k)), ONE)
 
 
+@inline
+def _vector_in(flat: np.ndarray, cell: np.uint32, steps: tuple, wx: float, wy: float, wz: float) -> tuple:
+    first = cell * np.uint64(3)
+    return (
+        trilinear(flat, first, steps, wx, wy, wz)[0],
+        trilinear(flat, first + NEXT, steps, wx, wy, wz)[0],
+        trilinear(flat, first + NEXT + NEXT, steps, wx, wy, wz)[0],
+    )
+
+
 @parallel_kernel
-def _map_grid(linear: np.ndarray, vectors: np.ndarray, to_field: np.ndarray, out: np.ndarray) -> None:
-    nx, ny, nz, _ = out.shape
-    for i in prange(nx):
-        mapped, cells, shift = np.empty((3, nz), np.float32), np.empty((4, nz), np.float32), np.empty(nz, np.float32)
+def _map_grid(part: Part, linear: np.ndarray, vectors: np.ndarray, to_field: np.ndarray, out: np.ndarray) -> None:
+    _, ny, nz, _ = out.shape
+    mapped, cells = np.empty((3, nz), np.float32), np.empty((4, nz), np.float32)
+    flat, steps, first = vectors.reshape(-1), steps_of(vectors.shape, 3), cells[3].view(np.uint32)
+    for i in range(*part):
         for j in range(ny):
             _map_row(linear, i, j, mapped)
             if vectors.shape[0]:
                 _map_row(to_field, i, j, cells)
                 find_cells(vectors.shape, cells, np.uint64(0), np.uint64(nz))
-                for axis in range(3):
-                    read_cells(vectors, axis, cells, np.uint64(0), np.uint64(nz), shift)
-                    for k in range(nz):
-                        mapped[axis, k] += shift[k]
+                for k in range(nz):
+                    x, y, z = _vector_in(flat, first[k], steps, cells[0, k], cells[1, k], cells[2, k])
+                    mapped[0, k], mapped[1, k], mapped[2, k] = mapped[0, k] + x, mapped[1, k] + y, mapped[2, k] + z
             target = out[i, j].reshape(-1)
             for k in range(nz):
                 target[3 * k], target[3 * k + 1], target[3 * k + 2] = mapped[0, k], mapped[1, k], mapped[2, k]
 
 
 @parallel_kernel
-def _turn(vectors: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    for n in prange(len(out)):
-        out[n, 0], out[n, 1], out[n, 2] = product(matrix, vectors[n, 0], vectors[n, 1], vectors[n, 2], np.float32(0))
+def _multiply(part: Part, matrix: np.ndarray, vectors: np.ndarray, w: float, out: np.ndarray) -> None:
+    for n in range(*part):
+        out[n, 0], out[n, 1], out[n, 2] = product(matrix, vectors[n, 0], vectors[n, 1], vectors[n, 2], w)
+
+
+def map_points(matrix: np.ndarray, points: np.ndarray, shifted: bool = True) -> np.ndarray:
+    """Map many points (..., 3) by a 4 x 4 matrix, in float32. Vectors are not `shifted`."""
+    flat, out = np.ascontiguousarray(points, np.float32).reshape(-1, 3), np.empty(points.shape, np.float32)
+    _multiply(len(flat), matrix.astype(np.float32), flat, np.float32(shifted), out.reshape(-1, 3))
+    return out
 
 
 @parallel_kernel
-def _invert(vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+def _invert(part: Part, vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """Solve `start + out + vectors(start + out) = start` at each point, with shorter steps where it overshoots."""
     flat, steps = vectors.reshape(-1), steps_of(vectors.shape, 3)
-    for i in prange(out.shape[0]):
+    for i in range(*part):
         for j in range(out.shape[1]):
             x = y = z = np.float32(0)  # each point starts from its neighbour's answer
             for k in range(out.shape[2]):
@@ -85,10 +100,7 @@ def _invert(vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: 
                         to_field, starts[i, j, k, 0] + x, starts[i, j, k, 1] + y, starts[i, j, k, 2] + z, ONE
                     )
                     cell, wx, wy, wz = cell_at(vectors.shape, px, py, pz)
-                    first = cell * np.uint64(3)
-                    dx = trilinear(flat, first, steps, wx, wy, wz)[0]
-                    dy = trilinear(flat, first + NEXT, steps, wx, wy, wz)[0]
-                    dz = trilinear(flat, first + NEXT + NEXT, steps, wx, wy, wz)[0]
+                    dx, dy, dz = _vector_in(flat, cell, steps, wx, wy, wz)
                     error = (x + dx) ** 2 + (y + dy) ** 2 + (z + dz) ** 2
                     if error < INVERSION_TOLERANCE_MM**2:
                         break
@@ -99,9 +111,9 @@ def _invert(vectors: np.ndarray, to_field: np.ndarray, starts: np.ndarray, out: 
 
 
 @parallel_kernel
-def _determinants(points: np.ndarray, out: np.ndarray) -> None:
+def _determinants(part: Part, points: np.ndarray, out: np.ndarray) -> None:
     nx, ny, nz = out.shape
-    for i in prange(nx):
+    for i in range(*part):
         for j in range(ny):
             for k in range(nz):
                 i0, j0, k0 = max(i - 1, 0), max(j - 1, 0), max(k - 1, 0)
@@ -141,7 +153,8 @@ class Transform:
             vectors = as_channels(self.displacement.data)
             to_field = np.linalg.inv(self.displacement.affine) @ grid.affine
         points = np.empty((*grid.shape, 3), np.float32)
-        _map_grid((self.matrix @ grid.affine).astype(np.float32), vectors, to_field.astype(np.float32), points)
+        linear = (self.matrix @ grid.affine).astype(np.float32)
+        _map_grid(len(points), linear, vectors, to_field.astype(np.float32), points)
         return points
 
     def dense(self, grid: Grid) -> Volume:
@@ -157,8 +170,7 @@ class Transform:
         """Compose with a matrix that is applied second: `p -> matrix @ self(p)`."""
         if self.displacement is None:
             return Transform(matrix @ self.matrix)
-        turned = np.empty(self.displacement.data.shape, np.float32)
-        _turn(as_channels(self.displacement.data).reshape(-1, 3), matrix.astype(np.float32), turned.reshape(-1, 3))
+        turned = map_points(matrix, self.displacement.data, shifted=False)
         return Transform(matrix @ self.matrix, self.displacement.with_data(turned))
 
     def smoothed(self, sigma_mm: float) -> "Transform":
@@ -181,11 +193,11 @@ class Transform:
             return Transform(back)
         vectors = np.empty((*grid.shape, 3), np.float32)
         to_field = np.linalg.inv(residual.affine).astype(np.float32)
-        _invert(as_channels(residual.data), to_field, Transform(back).on_grid(grid), vectors)
+        _invert(len(vectors), as_channels(residual.data), to_field, Transform(back).on_grid(grid), vectors)
         return Transform(back, Volume(vectors, grid.affine))
 
     def jacobian(self, grid: Grid) -> np.ndarray:
         """Return the Jacobian determinant at each voxel of `grid`, by central differences. Zero or less is a fold."""
         determinants = np.empty(grid.shape, np.float32)
-        _determinants(self.on_grid(grid), determinants)
+        _determinants(len(determinants), self.on_grid(grid), determinants)
         return determinants / np.float32(np.linalg.det(grid.affine))

@@ -8,15 +8,13 @@ The kernels take arrays (channel, x, y, z) and work in short loops along z, whic
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba import prange
 
 from bids_app.imaging.arrays import dilated, interleaved
 from bids_app.imaging.filters import box_mean, gaussian
 from bids_app.imaging.interpolation import HALF, NEXT, ONE, ZERO, as_channels, find_cells, read_cells
-from bids_app.imaging.jit import parallel_kernel
+from bids_app.imaging.jit import Part, parallel_kernel
 from bids_app.imaging.resample import blur_to, resample
 from bids_app.imaging.transform import Transform, product
 from bids_app.imaging.volume import Grid, Volume, bounding_box
@@ -43,7 +41,9 @@ class Level:
 
 @parallel_kernel
 def _warp(
+    part: Part,
     moving: np.ndarray,
+    gain: float,
     to_moving: np.ndarray,
     field: np.ndarray,
     fixed: np.ndarray,
@@ -52,7 +52,7 @@ def _warp(
     out: np.ndarray,
 ) -> None:
     """Warp the moving image. `out` gets it, its square and its product with the fixed image, each times the weight."""
-    for i in prange(warped.shape[0]):
+    for i in range(*part):
         row = np.empty((4, warped.shape[2]), np.float32)
         for j in range(warped.shape[1]):
             start, stop = spans[i, j]
@@ -63,6 +63,8 @@ def _warp(
             find_cells(moving.shape, row, start, stop)
             read_cells(moving, 0, row, start, stop, warped[i, j])
             for k in range(start, stop):
+                warped[i, j, k] *= gain
+            for k in range(start, stop):
                 weighted = warped[i, j, k] * fixed[WEIGHT, i, j, k]
                 out[0, i, j, k], out[1, i, j, k] = weighted, weighted * warped[i, j, k]
                 out[2, i, j, k] = weighted * fixed[VALUE, i, j, k]
@@ -70,11 +72,11 @@ def _warp(
 
 @parallel_kernel
 def _correlation_gradient(
-    fixed: np.ndarray, warped: np.ndarray, sums: np.ndarray, spans: np.ndarray, out: np.ndarray
+    part: Part, fixed: np.ndarray, warped: np.ndarray, sums: np.ndarray, spans: np.ndarray, out: np.ndarray
 ) -> None:
-    nx, ny, nz = warped.shape
+    _, ny, nz = warped.shape
     floor = np.float32(FLAT**2)
-    for i in prange(1, nx - 1):
+    for i in range(part[0] + 1, part[1] + 1):
         force = np.empty(nz, np.float32)
         for j in range(1, ny - 1):
             start, stop = max(spans[i, j, 0], NEXT), min(spans[i, j, 1], np.uint64(nz - 1))
@@ -93,7 +95,13 @@ def _correlation_gradient(
 
 @parallel_kernel
 def _compose_step(
-    gradient: np.ndarray, moments: np.ndarray, rates: np.ndarray, field: np.ndarray, spans: np.ndarray, out: np.ndarray
+    part: Part,
+    gradient: np.ndarray,
+    moments: np.ndarray,
+    rates: np.ndarray,
+    field: np.ndarray,
+    spans: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Compose one step onto the field. `moments` holds each voxel's running mean gradient and mean square.
 
@@ -101,8 +109,7 @@ def _compose_step(
     """
     new_mean, new_square, longest, weak = rates[0], rates[1], rates[2], rates[3]
     _, nx, ny, nz = field.shape
-    for index in prange(nx):
-        i: Any = np.int64(index)
+    for i in range(*part):
         length, step = np.empty(nz, np.float32), np.empty((3, nz), np.float32)
         i0, i1 = max(i - 1, 0), min(i + 1, nx - 1)
         for j in range(ny):
@@ -137,9 +144,18 @@ def _filter(function: Callable, channels: np.ndarray, width: float, out: np.ndar
 
 
 def _climb(
-    fixed: np.ndarray, weight: np.ndarray, moving: np.ndarray, to_moving: np.ndarray, start: np.ndarray, level: Level
+    fixed: np.ndarray,
+    weight: np.ndarray,
+    moving: np.ndarray,
+    gain: np.float32,
+    to_moving: np.ndarray,
+    start: np.ndarray,
+    level: Level,
 ) -> np.ndarray:
-    """Improve the field `start` (x, y, z, 3). `to_moving` maps displaced voxels of the level to voxels of `moving`."""
+    """Improve the field `start` (x, y, z, 3). `to_moving` maps displaced voxels of the level to voxels of `moving`.
+
+    `gain` scales the moving image's intensities, as they are read.
+    """
     covered = box_mean(weight, level.radius)
     per_weight = 1 / np.maximum(covered, 1e-6)
     mean = box_mean(weight * fixed, level.radius) * per_weight
@@ -148,17 +164,18 @@ def _climb(
     weighted, near = _spans(weight > 0), _spans(covered > 0)
     products, gradient, scratch = (np.zeros(field.shape, np.float32) for _ in range(3))
     warped, moments = np.zeros(fixed.shape, np.float32), np.zeros((4, *fixed.shape), np.float32)
-    composed, weak = field.copy(), 0.0
+    composed, weak, planes = field.copy(), 0.0, len(fixed)
     for done in range(1, level.iterations + 1):
-        _warp(moving, to_moving, field, constants, near, warped, products)
-        _correlation_gradient(constants, warped, _filter(box_mean, products, level.radius, scratch), weighted, gradient)
+        _warp(planes, moving, gain, to_moving, field, constants, near, warped, products)
+        sums = _filter(box_mean, products, level.radius, scratch)
+        _correlation_gradient(planes - 2, constants, warped, sums, weighted, gradient)
         _filter(gaussian, gradient, level.gradient_sigma, scratch)
         if done == 1:
             sizes = np.linalg.norm(scratch[:, ::3, ::3, ::3], axis=0)
             weak = WEAK * float(np.average(sizes, weights=weight[::3, ::3, ::3] + 1e-9)) + 1e-9
         rates = [(1 - keep) / (1 - keep**done) for keep in (MOMENTUM, MEMORY)]
         step = level.step * min(1, (level.iterations - done + 1) / (level.settling + 1))
-        _compose_step(scratch, moments, np.array([*rates, step, weak], np.float32), field, near, composed)
+        _compose_step(planes, scratch, moments, np.array([*rates, step, weak], np.float32), field, near, composed)
         _filter(gaussian, composed, level.field_sigma, field)
     return interleaved(field)
 
@@ -189,7 +206,7 @@ def register_diffeomorphic(
     `weight`, from 0 to 1 in the fixed space, says where the match counts. The result's displacement covers `domain` at
     the last level's spacing.
     """
-    fixed_range, moving, transform = _range(fixed), moving.with_data(moving.data / _range(moving)), start
+    fixed_range, gain, transform = _range(fixed), 1 / _range(moving), start
     for level in levels:
         grid = domain.with_spacing(level.spacing_mm * domain.spacing / np.cbrt(1000 * domain.voxel_ml))
         image, target = resample(blur_to(fixed, level.spacing_mm), grid, fill=None), blur_to(moving, level.spacing_mm)
@@ -198,7 +215,7 @@ def register_diffeomorphic(
         in_voxels = transform.then(np.linalg.inv(voxel_to_moving)).displacement
         field = Transform(np.zeros((4, 4)), in_voxels).on_grid(grid)
         to_moving = (np.linalg.inv(target.affine) @ voxel_to_moving).astype(np.float32)
-        field = _climb(image.data / fixed_range, weights, as_channels(target.data), to_moving, field, level)
+        field = _climb(image.data / fixed_range, weights, as_channels(target.data), gain, to_moving, field, level)
         if level is levels[-1]:
             _unfold(field)
         transform = Transform(np.linalg.inv(grid.affine), Volume(field, grid.affine)).then(voxel_to_moving)

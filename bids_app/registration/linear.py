@@ -2,23 +2,32 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
-from numba import prange
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
-from bids_app.imaging.interpolation import as_channels, cell_at, interpolate, is_inside, steps_of, trilinear
-from bids_app.imaging.jit import parallel_kernel, serial_blas
+from bids_app.imaging.interpolation import (
+    NEXT,
+    ONE,
+    as_channels,
+    find_cells,
+    interpolate,
+    is_inside,
+    steps_of,
+    trilinear,
+)
+from bids_app.imaging.jit import kernel, serial_blas
 from bids_app.imaging.resample import blur_to, coarsen
+from bids_app.imaging.threads import threaded_map
 from bids_app.imaging.transform import product
 from bids_app.imaging.volume import Volume, apply_matrix, scaling
 
 Model = Literal["rigid", "scaled", "affine"]
 PARAMETERS = {"rigid": 6, "scaled": 9, "affine": 12}
 BINS = 32
-BLOCKS = 8  # fixed, so that sums do not depend on the number of threads
 HEAD_RADIUS_MM = 60.0  # a unit of any parameter moves a point this far from the centre by about 1 mm
 SEARCH_SAMPLES, FINAL_SAMPLES = 2_500, 40_000
 SEARCH_ITERATIONS, FINAL_ITERATIONS = 15, 40
@@ -39,43 +48,49 @@ def _generators() -> np.ndarray:
 GENERATORS = _generators()
 
 
-@parallel_kernel
+@kernel
 def _joint_histogram(
     image: np.ndarray, points: np.ndarray, bins: np.ndarray, matrix: np.ndarray, sampled: np.ndarray, out: np.ndarray
 ) -> None:
     """Fill a joint histogram. A quadratic B-spline spreads each moving value over three bins, which makes it smooth.
 
-    `sampled` gets that value and its slopes. Beyond the image lies background.
+    `sampled` (4, n) gets that value and its slopes; until then it holds the cells. Beyond the image lies background.
     """
-    flat, steps = image.reshape(-1), steps_of(image.shape, 1)
-    for block in prange(BLOCKS):
-        for n in range(block * len(points) // BLOCKS, (block + 1) * len(points) // BLOCKS):
-            x, y, z = product(matrix, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
-            first, wx, wy, wz = cell_at(image.shape, x, y, z)
-            found, seen = trilinear(flat, np.uint64(first), steps, wx, wy, wz), is_inside(image.shape, x, y, z)
-            for column in range(4):
-                sampled[n, column] = found[column] * seen
-            low = int(sampled[n, 0])
-            t = sampled[n, 0] - low
-            out[block, bins[n], low] += 0.5 * (1 - t) ** 2
-            out[block, bins[n], low + 1] += 0.5 + t * (1 - t)
-            out[block, bins[n], low + 2] += 0.5 * t * t
+    flat, steps, count = image.reshape(-1), steps_of(image.shape, 1), np.uint64(len(bins))
+    seen, first = np.empty(len(bins), np.float32), sampled[3].view(np.uint32)
+    for n in range(count):
+        sampled[0, n], sampled[1, n], sampled[2, n] = product(matrix, points[0, n], points[1, n], points[2, n], ONE)
+    for n in range(count):
+        seen[n] = is_inside(image.shape, sampled[0, n], sampled[1, n], sampled[2, n])
+    find_cells(image.shape, sampled, np.uint64(0), count)
+    for n in range(count):
+        value, x, y, z = trilinear(flat, np.uint64(first[n]), steps, sampled[0, n], sampled[1, n], sampled[2, n])
+        sampled[0, n], sampled[1, n] = value * seen[n], x * seen[n]
+        sampled[2, n], sampled[3, n] = y * seen[n], z * seen[n]
+    for n in range(count):
+        row, low = bins[n], np.uint64(np.int32(sampled[0, n]))
+        t = np.float64(sampled[0, n]) - np.int32(low)
+        out[row, low] += 0.5 * (1 - t) * (1 - t)
+        out[row, low + NEXT] += 0.5 + t * (1 - t)
+        out[row, low + NEXT + NEXT] += 0.5 * t * t
 
 
-@parallel_kernel
+@kernel
 def _matrix_gradient(
     points: np.ndarray, bins: np.ndarray, sampled: np.ndarray, by_count: np.ndarray, out: np.ndarray
 ) -> None:
-    for block in prange(BLOCKS):
-        for n in range(block * len(points) // BLOCKS, (block + 1) * len(points) // BLOCKS):
-            row, low = bins[n], int(sampled[n, 0])
-            t = sampled[n, 0] - low
-            by_value = (t - 1) * by_count[row, low] + (1 - 2 * t) * by_count[row, low + 1] + t * by_count[row, low + 2]
-            for axis in range(3):
-                force = by_value * sampled[n, axis + 1]
-                out[block, axis, 3] += force
-                for column in range(3):
-                    out[block, axis, column] += force * points[n, column]
+    by_value = np.empty(len(bins))
+    for n in range(len(bins)):
+        row, low = bins[n], np.uint64(np.int32(sampled[0, n]))
+        t = np.float64(sampled[0, n]) - np.int32(low)
+        below, middle, above = by_count[row, low], by_count[row, low + NEXT], by_count[row, low + NEXT + NEXT]
+        by_value[n] = (t - 1) * below + (1 - 2 * t) * middle + t * above
+    for axis in range(3):
+        x = y = z = shift = 0.0
+        for n in range(len(bins)):
+            force = by_value[n] * sampled[axis + 1, n]
+            x, y, z, shift = x + force * points[0, n], y + force * points[1, n], z + force * points[2, n], shift + force
+        out[axis, 0], out[axis, 1], out[axis, 2], out[axis, 3] = x, y, z, shift
 
 
 def _to_bins(values: np.ndarray) -> np.ndarray:
@@ -94,7 +109,7 @@ class LinearFit:
 
 @dataclass(frozen=True, eq=False)
 class _SampledPair:
-    """Sample points of the fixed image, in mm from `centre`, with their bins; and the moving image in bins."""
+    """Sample points (3, n) of the fixed image, in mm from `centre`, with their bins; and the moving image in bins."""
 
     points: np.ndarray
     centre: np.ndarray
@@ -105,16 +120,16 @@ class _SampledPair:
         """Return normalised mutual information, and its derivative (4, 4) by the matrix from
         `points` to moving voxels.
         """
-        sampled, counts = np.empty((len(self.points), 4), np.float32), np.zeros((BLOCKS, BINS, BINS + 2))
+        sampled, counts = np.empty((4, len(self.bins)), np.float32), np.zeros((BINS, BINS + 2))
         _joint_histogram(self.moving.data, self.points, self.bins, to_voxels.astype(np.float32), sampled, counts)
-        joint = counts.sum(axis=0) / len(self.points) + 1e-12
+        joint = counts / len(self.bins) + 1e-12
         of_fixed, of_moving, log_joint = joint.sum(axis=1), joint.sum(axis=0), np.log(joint)
         joint_entropy = max(-np.vdot(joint, log_joint), 1e-6)
         value = -(of_fixed @ np.log(of_fixed) + of_moving @ np.log(of_moving)) / joint_entropy
-        by_count = (value * log_joint - np.log(of_moving)) / (joint_entropy * len(self.points))
-        gradient = np.zeros((BLOCKS, 4, 4))
+        by_count = (value * log_joint - np.log(of_moving)) / (joint_entropy * len(self.bins))
+        gradient = np.zeros((4, 4))
         _matrix_gradient(self.points, self.bins, sampled, by_count, gradient)
-        return float(value), gradient.sum(axis=0)
+        return float(value), gradient
 
     def climb(self, start: np.ndarray, model: Model, iterations: int, step_mm: float) -> LinearFit:
         generators = step_mm * GENERATORS[: PARAMETERS[model]].reshape(-1, 16)
@@ -140,12 +155,12 @@ def _level(fixed: Volume, moving: Volume, candidates: np.ndarray, spacing_mm: fl
     chosen = np.sort(generator.choice(candidates, samples, replace=samples > len(candidates)))
     # Points off the lattice keep interpolation from favouring poses in which the two grids line up.
     voxels = np.stack(np.unravel_index(chosen, fixed.grid.shape), axis=1) + generator.uniform(-0.5, 0.5, (samples, 3))
-    bins = _to_bins(interpolate(blur_to(fixed, spacing_mm).data, voxels, fill=None)).astype(np.int32)
+    bins = _to_bins(interpolate(blur_to(fixed, spacing_mm).data, voxels, fill=None)).astype(np.uint32)
     points = apply_matrix(fixed.affine, voxels)
     centre = points.mean(axis=0)
     coarse = blur_to(coarsen(moving, spacing_mm / 2), spacing_mm)
     binned = coarse.with_data(_to_bins(as_channels(coarse.data)[..., 0]))
-    return _SampledPair((points - centre).astype(np.float32), centre, bins, binned)
+    return _SampledPair(np.ascontiguousarray((points - centre).T, np.float32), centre, bins, binned)
 
 
 def pose_starts(
@@ -182,6 +197,7 @@ def register_linear(
         level = _level(fixed, moving, candidates, spacing, samples)
         level_model: Model = "rigid" if searching else model
         iterations = SEARCH_ITERATIONS if searching else FINAL_ITERATIONS
-        fits = [level.climb(fit.matrix, level_model, iterations, spacing) for fit in fits]
+        climb = partial(level.climb, model=level_model, iterations=iterations, step_mm=spacing)
+        fits = threaded_map(climb, [fit.matrix for fit in fits])
         fits = sorted(fits, key=lambda fit: -fit.similarity)[: FINALISTS if searching else 1]
     return fits[0]

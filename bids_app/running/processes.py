@@ -63,7 +63,7 @@ class IsolatedProcesses(Executor):
     def _run(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
         driver = threading.get_ident()
         if driver not in self._pools:
-            # Forking after a parallel Numba kernel would kill the worker.
+            # A fork would inherit this process's thread limits, and locks that other threads hold.
             context = multiprocessing.get_context("spawn")
             self._pools[driver] = ProcessPoolExecutor(1, context, _start_worker, (self._threads, self._lifeline))
         try:

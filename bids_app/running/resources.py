@@ -20,7 +20,7 @@ OWN_STATUS = Path("/proc/self/status")
 BYTES_PER_MB = 2**20
 LARGEST_LIBRARY_MB = 200  # LLVM
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # malloc.h
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # malloc.h
 # The first is set only with --cpus-per-task. The last has a count for each node, as in `4(x2),3`.
 SLURM_CPU_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE")
 MB_PER_UNIT = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
@@ -78,6 +78,7 @@ def tune_memory() -> None:
     if platform.libc_ver()[0] == "glibc":  # reuse freed arrays, rather than have the kernel clear new pages for each
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_ARENA_MAX, 1)  # whichever thread freed them
         libc.mallopt(M_TRIM_THRESHOLD, 512 * BYTES_PER_MB)
 
 

@@ -1,7 +1,8 @@
 """The built-in template: ICBM152 2009c symmetric with labels derived from CerebrA. See NOTICE beside its files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 
+from bids_app.imaging.resample import coarsen
+from bids_app.imaging.threads import threaded_map
 from bids_app.imaging.volume import Grid, Volume, scaling
+from bids_app.templates.structures import LABEL_LIMIT
 
 TEMPLATE_NAME = "MNI152NLin2009cSym"
 FOLDER = Path(__file__).parent / f"tpl-{TEMPLATE_NAME}"
@@ -43,6 +47,11 @@ class Template:
     labels: Volume  # int16, the numbers of `templates.structures`; fills `icv`
     territories: Volume  # int16: the label that grey matter takes at each point; white matter's where there is none
 
+    @cached_property
+    def coarse_t1w(self) -> Volume:
+        """The image at 2 mm, for the first fits."""
+        return coarsen(self.t1w, 2.0)
+
     @property
     def csf(self) -> Volume:
         return self.gm.with_data(np.maximum(self.icv.data - self.gm.data - self.wm.data, 0))
@@ -61,7 +70,13 @@ def read_packed(path: Path, dtype: type) -> Volume:
 @cache
 def load_template() -> Template:
     types = {"icv": bool, "labels": np.int16, "territories": np.int16}
-    return Template(**{name: read_packed(template_path(name), types.get(name, np.float32)) for name in FILES})
+    maps = threaded_map(lambda name: read_packed(template_path(name), types.get(name, np.float32)), FILES)
+    return Template(**dict(zip(FILES, maps, strict=True)))
+
+
+def label_table(members: Sequence[int]) -> np.ndarray:
+    """Return a table that says of each label whether it is one of these. Indexing it is faster than `np.isin`."""
+    return np.isin(np.arange(LABEL_LIMIT), members)
 
 
 def analysis_grid() -> Grid:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from bids_app.imaging import jit
+from bids_app.imaging import jit, threads
 
 KERNEL = """
 {line}
@@ -33,7 +33,8 @@ def test_a_kernel_is_loaded_from_disk_until_a_constant_in_another_file_changes(t
     package = tmp_path / "bids_app"
     for folder in ("imaging", "inner"):
         (package / folder).mkdir(parents=True)
-    shutil.copy(jit.__file__, package / "imaging")
+    for module in (jit, threads):
+        shutil.copy(module.__file__, package / "imaging")
     (package / "__init__.py").touch()
     for relay in ("relay.py", "inner/__init__.py"):
         (package / relay).write_text("from bids_app.inner.far import X\n")

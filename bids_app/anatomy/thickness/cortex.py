@@ -15,12 +15,11 @@ from bids_app.anatomy.tissue import fluid_intensity, thinned
 from bids_app.imaging.arrays import dilated
 from bids_app.imaging.filters import gaussian, smooth
 from bids_app.imaging.volume import Volume
-from bids_app.templates.structures import LABEL_LIMIT, both_sides, labels_of
+from bids_app.templates.builtin import label_table
+from bids_app.templates.structures import both_sides, labels_of
 
-IS_CORTEX, IS_VENTRICLE, IS_WHITE = (
-    np.isin(np.arange(LABEL_LIMIT), members)
-    for members in (labels_of("cortex"), labels_of("ventricle"), both_sides("cerebral_white_matter"))
-)
+IS_CORTEX, IS_VENTRICLE = label_table(labels_of("cortex")), label_table(labels_of("ventricle"))
+IS_WHITE = label_table(both_sides("cerebral_white_matter"))
 THINNEST_MM = 1.2  # a ray belongs to the parcel at this depth; a thinner grey rim is white matter blurred with CSF
 SURVEY_STRIDE = 5  # one point in this many is enough to read intensities
 WHITE_DEPTHS_MM = (-1.0, -1.5, -2.0)  # the brightest counts, as a thin blade is soon crossed
@@ -34,10 +33,7 @@ LEAST_WHITE_SHARE = 0.7  # of the way from grey to white, for a sample of white 
 ARTERY = 1.25  # times white matter's intensity
 LEAST_WHITE_ML = 2.0  # smaller islands are not part of it
 SOLID_DEPTH_MM, SOLID_SHARE = -1.2, 0.65  # a ray needs this much white matter behind it
-BLADE_SIGMA_MM, BLADE_GAIN = (
-    2.0,
-    0.5,
-)  # an unsharp mask, which restores thin blades of white matter that blur has dimmed
+BLADE_SIGMA_MM, BLADE_GAIN = 2.0, 0.5  # an unsharp mask restores thin blades of white matter that blur has dimmed
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +52,7 @@ def trace_cortex(image: Volume, wm: Volume, labels: Volume) -> Cortex | None:
     Returns None if the scan shows no cortex that is darker than the white matter beneath it.
     """
     cerebrum = (IS_CORTEX | IS_WHITE)[labels.data]
-    survey = _under_cortex(isosurface(wm, 0.5, cerebrum, smooth(wm, NOISE_SIGMA_MM))[::SURVEY_STRIDE], labels)
+    survey = _under_cortex(isosurface(wm, 0.5, cerebrum, smooth(wm, NOISE_SIGMA_MM), SURVEY_STRIDE), labels)
     if not len(survey):
         return None
     fluid = _fluid_level(image, labels)

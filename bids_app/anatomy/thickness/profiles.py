@@ -6,11 +6,10 @@ an integral, which blur does not change, so a gap far narrower than a voxel coun
 """
 
 import numpy as np
-from numba import prange
 
 from bids_app.anatomy.thickness.surface import Surface, spacing_of
-from bids_app.imaging.interpolation import BLOCK, cell_at, steps_of, trilinear
-from bids_app.imaging.jit import inline, parallel_kernel
+from bids_app.imaging.interpolation import BLOCK, blocks_of, cell_at, steps_of, trilinear
+from bids_app.imaging.jit import Part, inline, parallel_kernel
 from bids_app.imaging.volume import Volume
 
 STEP_MM = 1 / 3
@@ -42,11 +41,17 @@ def _depth(levels: np.ndarray, lowest: float) -> float:
 
 @parallel_kernel
 def _cast(
-    image: np.ndarray, starts: np.ndarray, strides: np.ndarray, greys: np.ndarray, edges: np.ndarray, out: np.ndarray
+    part: Part,
+    image: np.ndarray,
+    starts: np.ndarray,
+    strides: np.ndarray,
+    greys: np.ndarray,
+    edges: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Follow each ray through an image in which CSF is 0. `starts` and `strides` are in voxels."""
     flat, steps = image.reshape(-1), steps_of(image.shape, 1)
-    for block in prange(-(-len(starts) // BLOCK)):
+    for block in range(*part):
         levels = np.empty(SAMPLES, np.float32)
         for ray in range(block * BLOCK, min((block + 1) * BLOCK, len(starts))):
             (x, y, z), (dx, dy, dz), white = starts[ray], strides[ray], edges[ray] / greys[ray]
@@ -69,5 +74,6 @@ def pial_depth(image: Volume, white: Surface, grey: np.ndarray, edge: np.ndarray
     point. A ray that crosses no cortex, or finds no end to it, gives NaN.
     """
     spacing, depth = spacing_of(image), np.empty(len(white), np.float32)
-    _cast(image.data, white.points / spacing, white.normals * np.float32(STEP_MM) / spacing, grey, edge, depth)
+    starts, strides = white.points / spacing, white.normals * np.float32(STEP_MM) / spacing
+    _cast(blocks_of(depth), image.data, starts, strides, grey, edge, depth)
     return depth

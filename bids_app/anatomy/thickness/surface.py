@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 
 from bids_app.imaging.interpolation import interpolate
-from bids_app.imaging.jit import parallel_kernel
-from bids_app.imaging.volume import Volume
+from bids_app.imaging.jit import Part, parallel_kernel
+from bids_app.imaging.threads import threaded_map
+from bids_app.imaging.transform import map_points
+from bids_app.imaging.volume import Volume, scaling
 
 CELL_MM = 2.0  # of the lattice by which points are sorted, to find those nearby
 SAME_BANK_COSINE = 0.5  # points whose normals differ by over 60 degrees lie on different banks of a fold
@@ -19,7 +20,7 @@ def spacing_of(volume: Volume) -> np.ndarray:
 
 def sample(volume: Volume, points: np.ndarray, order: int = 1) -> np.ndarray:
     """Return the volume's values at these points (n, 3); beyond its edge, those of the edge."""
-    return interpolate(volume.data, points / spacing_of(volume), order, fill=None)
+    return interpolate(volume.data, map_points(scaling(1 / volume.grid.spacing), points), order, fill=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +34,22 @@ class Surface:
         return len(self.points)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Surface":
-        return Surface(self.points[which], self.normals[which])
+        rows = np.arange(len(self))[which]  # taking rows is several times faster than indexing them
+        return Surface(self.points.take(rows, axis=0), self.normals.take(rows, axis=0))
 
     def at(self, depth_mm: np.ndarray | float) -> np.ndarray:
         """Return the points that lie this far along the normals."""
         return self.points + self.normals * np.asarray(depth_mm, np.float32)[..., None]
 
 
-def isosurface(field: Volume, level: float, within: np.ndarray, slopes: Volume) -> Surface:
+def isosurface(field: Volume, level: float, within: np.ndarray, slopes: Volume, stride: int = 1) -> Surface:
     """Return the points where `field` passes `level` between two neighbouring voxels that are both `within`.
 
-    Normals point down the slope of `slopes`, which should be smooth.
+    Normals point down the slope of `slopes`, which should be smooth. One point in `stride` is kept.
     """
-    above, values, found = field.data > level, field.data.ravel(), []
-    for axis in range(3):
+    above, values = field.data > level, field.data.ravel()
+
+    def crossings(axis: int) -> np.ndarray:
         first, second = ((slice(None),) * axis + (part,) for part in (slice(None, -1), slice(1, None)))
         crossed = np.zeros_like(above)
         crossed[first] = (above[first] != above[second]) & within[first] & within[second]
@@ -54,13 +57,17 @@ def isosurface(field: Volume, level: float, within: np.ndarray, slopes: Volume) 
         here, there = values[index], values[index + int(np.prod(above.shape[axis + 1 :]))]
         voxels = np.stack(np.unravel_index(index, above.shape), axis=1, dtype=np.float32)
         voxels[:, axis] += (here - level) / (here - there)
-        found.append(voxels)
-    spacing = spacing_of(field)
-    points = np.concatenate(found) * spacing
-    downhill = np.stack([sample(slopes, points - h) - sample(slopes, points + h) for h in np.diag(spacing / 2)], axis=1)
-    downhill /= spacing
-    length = np.sqrt(np.einsum("ij,ij->i", downhill, downhill))
-    return Surface(points, downhill / np.maximum(length, np.float32(1e-12))[:, None])[length > 0]
+        return voxels
+
+    voxels = np.concatenate(threaded_map(crossings, range(3)))[::stride].copy()
+
+    def moved(step: np.ndarray) -> np.ndarray:
+        return interpolate(slopes.data, map_points(scaling(1.0, step), voxels), fill=None)
+
+    downhill = np.stack([moved(-half) - moved(half) for half in np.eye(3) / 2]) / spacing_of(field)[:, None]
+    length = np.linalg.norm(downhill, axis=0)
+    normals = np.stack(list(downhill / np.maximum(length, np.float32(1e-12))), axis=1)
+    return Surface(map_points(scaling(field.grid.spacing), voxels), normals)[length > 0]
 
 
 def areas_mm2(surface: Surface, spacing: np.ndarray) -> np.ndarray:
@@ -70,10 +77,16 @@ def areas_mm2(surface: Surface, spacing: np.ndarray) -> np.ndarray:
 
 @parallel_kernel
 def _shorten(
-    points: np.ndarray, normals: np.ndarray, cloud: np.ndarray, starts: np.ndarray, cells: np.ndarray, mm: np.ndarray
+    part: Part,
+    points: np.ndarray,
+    normals: np.ndarray,
+    cloud: np.ndarray,
+    starts: np.ndarray,
+    cells: np.ndarray,
+    mm: np.ndarray,
 ) -> None:
     """Lower each of `mm` to the distance of any nearer point of `cloud` (n, 6), which is sorted by cell."""
-    for n in prange(len(points)):
+    for n in range(*part):
         (x, y, z), (u, v, w), reach = points[n], normals[n], mm[n]
         best = reach * reach
         low, high = max(int((z - reach) / CELL_MM), 0), min(int((z + reach) / CELL_MM) + 1, cells[2])
@@ -95,5 +108,5 @@ def shortest_distance(start: Surface, depth_mm: np.ndarray, surface: Surface) ->
     starts = np.append(0, np.cumsum(np.bincount(index, minlength=cells.prod()))).astype(np.uint32)
     cloud = np.hstack([surface.points, surface.normals]).take(np.argsort(index, kind="stable"), axis=0)
     distance = depth_mm.astype(np.float32)
-    _shorten(start.at(depth_mm), np.ascontiguousarray(start.normals), cloud, starts, cells, distance)
+    _shorten(len(start), start.at(depth_mm), np.ascontiguousarray(start.normals), cloud, starts, cells, distance)
     return distance
