@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
+# pip compiles what it installs, but not an editable package.
+BYTECODE := $(BIN)/python -m compileall -q bids_app
 
 .PHONY: demo test install install-dev lint wheel generated lock
 
@@ -38,10 +40,12 @@ install-dev: .venv/installed-dev
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) .
+	$(BYTECODE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) ".[ants,dask,dev]"
+	$(BYTECODE)
 	touch $@ .venv/installed
 
 $(BIN)/python:

@@ -2,7 +2,8 @@
 
     python -m benchmarks.t1w_speed T1W [T1W ...] [--samseg PEER_ENV/bin/run_samseg]
 
-SAMSEG (`pip install --pre samseg`) needs an environment of its own, and about six minutes a head.
+The first scan is also timed with compiling. SAMSEG (`pip install --pre samseg`) needs an environment of its own,
+and about six minutes a head.
 """
 
 import argparse
@@ -49,6 +50,12 @@ def measure(t1w: Path, work: Path, samseg: Path | None) -> None:
         print(f"  SAMSEG: {peer.cpu_seconds:.0f} CPU s, peak {peer.peak_mb:.0f} MB: {'; '.join(ratios)}", flush=True)
 
 
+def first_run(work: Path) -> None:
+    """Time the run that finds no compiled kernels, on the dataset that `measure` left."""
+    command = (MORPHOFLOW, work / "bids", work / "first", "participant", "--participant-label", 0)
+    print(f"  With compiling: {cost_of(*command, NUMBA_CACHE_DIR=str(work / 'kernels')).seconds:.1f} s", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scans", type=Path, nargs="+")
@@ -57,6 +64,8 @@ def main() -> None:
     for t1w in arguments.scans:
         with tempfile.TemporaryDirectory() as work:
             measure(t1w, Path(work), arguments.samseg)
+            if t1w == arguments.scans[0]:
+                first_run(Path(work))
 
 
 if __name__ == "__main__":
