@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -24,32 +25,31 @@ os.register_at_fork(after_in_child=_helpers.cache_clear)  # a fork copies no thr
 def together(*tasks: Callable[[], Any]) -> list[Any]:
     """Run the tasks on as many threads as `numba.set_num_threads` allows, and return their results in order.
 
-    The caller works too, and waits only for tasks that have begun. So a task may itself call `together`.
+    The caller works too, so it never waits for a free thread, and a task may itself call `together`.
     """
-    threads, waiting, results = numba.get_num_threads(), deque(enumerate(tasks)), {}
+    threads = numba.get_num_threads()
+    if threads == 1 or len(tasks) < 2:
+        return [task() for task in tasks]
+    futures: list[Future[Any]] = [Future() for _ in tasks]
+    waiting = deque(zip(tasks, futures, strict=True))
+    with suppress(RuntimeError):  # there is no room for a thread, or Python is ending and waits for this one
+        for _ in range(min(threads, len(tasks)) - 1):
+            _helpers(threads).submit(_work, waiting)
+    _work(waiting)
+    wait(futures)
+    return [future.result() for future in futures]
 
-    def work() -> None:
+
+def _work(waiting: deque[tuple[Callable[[], Any], Future[Any]]]) -> None:
+    while True:
         try:
-            while next_task := _pop(waiting):
-                results[next_task[0]] = next_task[1]()
-        finally:
-            waiting.clear()  # after a failure, nothing more begins
-
-    helpers = [_helpers(threads).submit(work) for _ in range(min(threads, len(tasks)) - 1)]
-    try:
-        work()
-    finally:
-        failures = [helper.exception() for helper in helpers if not helper.cancel()]
-    for failure in filter(None, failures):
-        raise failure
-    return [results.pop(index) for index in range(len(tasks))]
-
-
-def _pop(waiting: deque[Item]) -> Item | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
+            task, future = waiting.popleft()
+        except IndexError:
+            return
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
 
 
 def threaded_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,4 +1,6 @@
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 
@@ -64,3 +66,12 @@ def test_a_process_that_forks_after_a_kernel_can_run_it_again():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         found = pool.apply_async(box_mean, (data, 1)).get(timeout=60)
     np.testing.assert_allclose(found, ndimage.uniform_filter(data, 3, mode="nearest"), atol=1e-6)
+
+
+def test_a_thread_that_outlives_the_main_one_can_still_share_work():
+    script = """
+import threading
+from bids_app.imaging.threads import threaded_map
+threading.Thread(target=lambda: threading.main_thread().join() or print(threaded_map(abs, [-1, -2]))).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[1, 2]\n"
