@@ -1,10 +1,12 @@
 """`statistics.tsv`, and the voxel-wise maps with their table of clusters."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bids_app.classification.outputs.maps import file_label
+from bids_app.classification.outputs.maps import file_label, short_code
 from bids_app.classification.outputs.tables import MAPS
 from bids_app.io.files import write_json
 from bids_app.io.images import write_image
@@ -60,10 +62,18 @@ def write_statistics(folder: Path, found: Statistics, options: StatisticsOptions
         write_described(folder / f"{STATISTICS_TABLE}.tsv", effect_columns(found.regional), sidecar)
     if found.voxelwise:
         parameters = {**parameters, "smoothing_mm": options.smoothing_mm}
+        labels = term_labels({test.term.name for test in found.voxelwise})
         for test in found.voxelwise:
-            _write_maps(folder / MAPS, test, parameters)
+            _write_maps(folder / MAPS, labels[test.term.name], test, parameters)
         sidecar = _sidecar("The significant clusters of the voxel-wise tests.", CLUSTERS, parameters)
         write_described(folder / MAPS / "clusters.tsv", _cluster_columns(found.voxelwise), sidecar, digits=5)
+
+
+def term_labels(names: Collection[str]) -> dict[str, str]:
+    """Spell each term for its files' names, as `sexMvsF`. Terms that would then look alike get a short code."""
+    plain = {name: file_label(re.sub(r"[\s=_.-]", "", name) or name) for name in names}
+    uses = Counter(label.lower() for label in plain.values())  # some file systems ignore case
+    return {name: label if uses[label.lower()] == 1 else label + short_code(name) for name, label in plain.items()}
 
 
 def effect_columns(tests: Sequence[RegionalTest]) -> dict[str, list[Any]]:
@@ -98,8 +108,8 @@ def _cluster_columns(tests: Sequence[VoxelTest]) -> dict[str, list[Any]]:
     return {name: [row[name] for row in rows] for name in CLUSTERS}
 
 
-def _write_maps(folder: Path, test: VoxelTest, parameters: Mapping[str, Any]) -> None:
-    stem = f"test-{file_label(test.term.name)}_map-{test.map}_space-{TEMPLATE_NAME}"
+def _write_maps(folder: Path, label: str, test: VoxelTest, parameters: Mapping[str, Any]) -> None:
+    stem = f"test-{label}_map-{test.map}_space-{TEMPLATE_NAME}"
     model = {
         "SkullStripped": True,
         "Term": test.term.name,

@@ -11,6 +11,7 @@ from bids_app.group import write_reports
 from bids_app.report.results import GroupResults
 from bids_app.settings import Settings
 from bids_app.statistics.options import StatisticsOptions
+from bids_app.statistics.outputs import term_labels
 from bids_app.statistics.run.step import check_statistics, run_statistics
 from bids_app.templates.structures import LABELS
 from tests.classification.cohorts import make_cohort, write_images
@@ -78,3 +79,10 @@ def test_each_view_of_the_cortex_shows_its_own_side_and_faces_the_right_way():
             for parcel in (("superior_frontal", "precuneus") if medial else ("pars_triangularis", "inferior_parietal"))
         )
         assert (front < back) == ((side == "left") != medial)
+
+
+def test_maps_have_readable_names_unless_two_terms_would_share_one():
+    labels = term_labels(["sex=M:F", "AD:CN", "mmse_total", "a_b", "A.B", "年齢", "_"])
+    assert [labels[name] for name in ("sex=M:F", "AD:CN", "mmse_total")] == ["sexMvsF", "ADvsCN", "mmsetotal"]
+    assert len({label.lower() for label in labels.values()}) == len(labels)
+    assert all(label.isascii() and label.isalnum() for label in labels.values())

@@ -66,4 +66,8 @@ def file_label(text: str) -> str:
     """Reduce text to letters and digits for a file's name, with a hash if other characters were dropped."""
     spelt = text.replace(":", "vs").replace("+", "and")
     label = re.sub(r"[^A-Za-z0-9]", "", spelt)[:60]
-    return label if label == spelt else label + hashlib.sha256(text.encode()).hexdigest()[:6]
+    return label if label == spelt else label + short_code(text)
+
+
+def short_code(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]
