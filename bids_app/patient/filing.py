@@ -213,4 +213,8 @@ def _ages(
             return None
         return round(start + (date.fromisoformat(day) - date.fromisoformat(days[anchor])).days / DAYS_PER_YEAR, 2)
 
+    # Headers give whole years, so another visit's may show that the person was up to a year older.
+    ahead = [scan.age - age for scan, day in zip(staged, days, strict=True) if scan.age and (age := counted(day))]
+    if start and not first:
+        start += max((years for years in ahead if 0 < years < 1), default=0)
     return [counted(day) or age for day, age in zip(days, stated, strict=True)]

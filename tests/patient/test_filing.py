@@ -132,3 +132,10 @@ def test_faults_are_named_by_the_scans_place(tmp_path):
             file(tmp_path, *scans)
     with pytest.raises(OutputError, match="last argument"):
         file_scans([good], mixed, Request("patient", None, None, (), (), False))
+
+
+@pytest.mark.parametrize(("given", "ages"), [(None, [72.49, 74]), (72, [72, 73.51])])
+def test_nobody_is_younger_at_a_later_visit_than_its_header_says_unless_an_age_is_given(tmp_path, given, ages):
+    days = ("20240229", "20250901")  # 1.51 years apart, at 72 and 74 for someone born in March 1951
+    exams = [write_series(tmp_path / day, ramp(seed), StudyDate=day) for seed, day in enumerate(days)]
+    assert file(tmp_path, *exams, age=given).age.tolist() == ages
