@@ -3,15 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bids_app.api.change import ChangeResult, measure_change
-from bids_app.api.classifiers import TableClassifiers, classify_table
-from bids_app.api.norms import TableNorms, fit_table, score_table
-from bids_app.api.scans import AslResult, T1wResult, measure_asl, measure_t1w
-from bids_app.api.statistics import TableStatistics, analyse_table
-
 if TYPE_CHECKING:
+    from bids_app.api.change import ChangeResult, measure_change
+    from bids_app.api.classifiers import TableClassifiers, classify_table
     from bids_app.api.estimators import LinearSVM, NormativeModel
+    from bids_app.api.norms import TableNorms, fit_table, score_table
+    from bids_app.api.scans import AslResult, T1wResult, measure_asl, measure_t1w
+    from bids_app.api.statistics import TableStatistics, analyse_table
 
+_MODULES = {
+    "change": ("ChangeResult", "measure_change"),
+    "classifiers": ("TableClassifiers", "classify_table"),
+    "estimators": ("LinearSVM", "NormativeModel"),
+    "norms": ("TableNorms", "fit_table", "score_table"),
+    "scans": ("AslResult", "T1wResult", "measure_asl", "measure_t1w"),
+    "statistics": ("TableStatistics", "analyse_table"),
+}
 __all__ = [
     "AslResult",
     "ChangeResult",
@@ -32,7 +39,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Import the estimators on first use, since scikit-learn takes a second to load."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("bids_app.api.estimators"), name)
+    """Import each part on first use, so that work on a table does not wait for Numba or scikit-learn."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

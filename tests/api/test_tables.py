@@ -3,6 +3,8 @@
 import doctest
 import inspect
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -138,3 +140,11 @@ def test_each_public_function_has_an_example_that_runs(name, request, tmp_path, 
     )
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
+
+
+def test_each_public_name_is_listed_and_norms_load_no_more_than_they_need():
+    script = (
+        "import sys; from bids_app import api; api.fit_table; assert not {'numba', 'sklearn'} & set(sys.modules); "
+        "assert all(getattr(api, name).__name__ == name for name in dir(api)) and 'measure_t1w' in dir(api)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
