@@ -95,13 +95,20 @@ class Analysis:
     def _problem(self, features: FeatureSet, grouping: Grouping, contrast: Contrast) -> Problem:
         return Problem(features, self.people, grouping.signs(contrast))
 
-    def _cross_validate(self, trials: Sequence[Trial]) -> Iterator[dict[Contrast, dict[str, np.ndarray]]]:
-        """Yield each trial's probabilities for those left out of its folds, by contrast and modality."""
+    def _cross_validate(self, trials: Sequence[Trial]) -> list[dict[Contrast, dict[str, np.ndarray]]]:
+        """Return each trial's probabilities for those left out of its folds, by contrast and modality."""
         batches = [{contrast: self._batches(trial, contrast) for contrast in trial.grouping.pairs} for trial in trials]
-        done = self.run([task for own in batches for tasks in own.values() for task in tasks], "Cross-validation")
-        for own in batches:
-            yield {contrast: _gather(list(islice(done, len(tasks)))) for contrast, tasks in own.items()}
-        next(done, None)  # lets the runner finish
+        # Voxels take far longer than tables, so one estimate of the time left would be wrong for both.
+        kinds = ["tables" if trial.features.columns else "voxels" for trial in trials]
+        found = {}
+        for kind in dict.fromkeys(kinds):
+            places = [place for place, own in enumerate(kinds) if own == kind]
+            every = [task for place in places for tasks in batches[place].values() for task in tasks]
+            done = self.run(every, f"Cross-validation of {kind}")
+            for place in places:
+                found[place] = {one: _gather(list(islice(done, len(tasks)))) for one, tasks in batches[place].items()}
+            next(done, None)  # lets the runner finish
+        return [found[place] for place in range(len(trials))]
 
     def _batches(self, trial: Trial, contrast: Contrast) -> list[Task]:
         problem, folds = self._problem(trial.features, trial.grouping, contrast), trial.folds

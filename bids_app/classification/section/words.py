@@ -182,7 +182,7 @@ def _test_sentences(found: Classification, options: ClassifierOptions, from_refe
         yield f"Each AUC was tested against chance by up to {most} permutations of the labels{refitted}."
     if options.permutations and found.maps:
         yield (
-            f"The classifiers' weights were tested by {options.permutations} permutations, with family-wise "
+            f"The classifiers' weights were tested by {options.permutations:,} permutations, with family-wise "
             "correction by the largest weight."
         )
     yield (

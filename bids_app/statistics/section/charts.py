@@ -57,7 +57,8 @@ def _forest(axes: Axes, effects: Sequence[Effect], rows: int) -> None:
     places, significant = np.arange(len(effects)), p_fwe < SIGNIFICANT
     axes.axvline(0, color=colours.GREY, linewidth=0.8)
     axes.hlines(places, low, high, color=colours.BLACK, linewidth=1)
-    for chosen, name, fill in ((significant, CORRECTED.capitalize(), colours.BLACK), (~significant, "Others", "white")):
+    kinds = (significant, CORRECTED.capitalize(), colours.BLACK), (~significant, "Not significant", "white")
+    for chosen, name, fill in kinds:
         if chosen.any():
             axes.plot(sizes[chosen], places[chosen], "o", color=colours.BLACK, mfc=fill, markersize=5, label=name)
     axes.set_yticks(places, [charts.label(plain_name(e.measure.name), LONGEST_NAME) for e in effects], fontsize="small")
