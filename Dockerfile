@@ -6,17 +6,25 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libgomp1 python3 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt
 
-FROM python AS build
+# The libraries come before the source, so that a change to it does not install them again.
+FROM python AS libraries
 RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
-COPY pyproject.toml requirements.lock README.md LICENSE /src/
-COPY bids_app /src/bids_app
-# ANTsPy has Linux wheels for x86-64 alone.
+COPY pyproject.toml requirements.lock /src/
+# An empty package stands in for ours. ANTsPy has Linux wheels for x86-64 alone.
 RUN extras=dask && if [ "$(uname -m)" = x86_64 ]; then extras=ants,dask; fi \
+    && cp -r /src /empty && cd /empty && mkdir bids_app && touch README.md LICENSE bids_app/NOTICE \
+    && echo '__version__ = "0"' >bids_app/__init__.py \
     && python3 -m venv /opt/morphoflow \
-    && /opt/morphoflow/bin/pip install --no-cache-dir --constraint /src/requirements.lock "/src[$extras]" \
-    && /opt/morphoflow/bin/pip uninstall --yes pip
+    && /opt/morphoflow/bin/pip install --no-cache-dir --constraint requirements.lock ".[$extras]"
+
+FROM libraries AS build
+COPY README.md LICENSE /src/
+COPY bids_app /src/bids_app
+RUN /opt/morphoflow/bin/pip install --no-cache-dir --no-deps /src && /opt/morphoflow/bin/pip uninstall --yes pip
 COPY container /opt/morphoflow/container
-RUN /opt/morphoflow/container/fill-caches && chmod -R a+rX /opt/morphoflow
+# Any user may read all of it. `chmod -R` would copy every library into this layer.
+RUN /opt/morphoflow/container/fill-caches \
+    && find /opt/morphoflow \( ! -perm -o+r -o -perm -u+x ! -perm -o+x \) -exec chmod a+rX {} +
 
 FROM python
 ARG VERSION=0.3.0

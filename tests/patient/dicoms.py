@@ -1,13 +1,8 @@
 """DICOM series as a scanner exports them, written from a volume."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
-
-from bids_app.io.images import read_volume
 
 PRIVATE = {"PatientName": "Quimby^Rosalind", "PatientID": "H4471902", "PatientBirthDate": "19510314"}
 MPRAGE = {
@@ -57,7 +52,3 @@ def write_series(folder, volume, number=5, **tags):
         )
         image.save_as(folder / f"{number}-{index:04}", enforce_file_format=True)
     return folder
-
-
-if __name__ == "__main__":  # for scripts/check_image.sh: a NIfTI file, and the folder to write
-    write_series(Path(sys.argv[2]), read_volume(Path(sys.argv[1])))
