@@ -12,6 +12,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,14 +77,18 @@ def main() -> None:
     given = parser.parse_args()
     print("| Job | Command, s | Its peak, MB | API, s | Container, s |\n|---|---|---|---|---|")
     for part in given.only:
+        start = time.perf_counter()
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(given.data_dir.resolve(), Path(scratch), (1,) if given.small else (1, LARGE))
             for job in PARTS[part](bench):
                 command = run_command(job, bench.work)
-                api = job.call and cost_of(sys.executable, "-c", f"from bids_app.api import *; {job.call}")
+                api = job.call and cost_of(sys.executable, "-c", f"from bids_app import api; api.{job.call}")
                 container = given.image and run_command(job, bench.work, given.image)
                 cells = " | ".join(f"{cost.seconds:.1f}" if cost else "" for cost in (api, container))
                 print(f"| {job.title} | {command.seconds:.1f} | {command.peak_mb:,.0f} | {cells} |", flush=True)
+                spent = ", ".join(f"{cost.cpu_seconds:.1f}" for cost in (command, api, container) if cost)
+                print(f"CPU seconds of {job.title}: {spent}", file=sys.stderr)
+        print(f"The part {part} took {time.perf_counter() - start:.0f} s, with its inputs.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """Jobs on many people's scans: the group level, the built-in norms, Dask, and runs with nothing to do."""
 
+import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.jobs.job import Bench, Job, morphoflow
 from benchmarks.jobs.tables import PEOPLE, on_table, two_groups
@@ -13,6 +16,7 @@ from benchmarks.timing import MORPHOFLOW, cost_of
 from bids_app.io.tables import write_table
 
 FIRST_ALONE = ["participant", "--no-report", "--participant-label", "0"]
+STUDY_GROUP = 5  # controls, and as many patients
 
 
 def simulated(bench: Bench, name: str, each: int) -> Path:
@@ -22,19 +26,44 @@ def simulated(bench: Bench, name: str, each: int) -> Path:
     return bids
 
 
+def multiply(bids: Path, out: Path, factor: int) -> None:
+    """Give each simulated person copies, sub-101 to sub-901 for sub-001, which spares measuring a large study.
+
+    Their measures differ in the last digit, or the group level would take them for one scan.
+    """
+    random, people = np.random.default_rng(0), pd.read_table(bids / "participants.tsv")
+    files = [(root, path) for root in (bids, out) for path in root.glob("sub-*/*/sub-*")]
+    for digit in range(1, factor):
+        for root, path in [*files, *((out, page) for page in out.glob("sub-0*.html"))]:
+            copy = root / str(path.relative_to(root)).replace("sub-0", f"sub-{digit}")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if root == bids or path.suffix == ".gz":
+                copy.hardlink_to(path)
+                continue
+            text = path.read_text().replace("sub-0", f"sub-{digit}")
+            if path.suffix == ".tsv":
+                text = re.sub(r"(?<=\.\d\d)(\d*)\d\b", lambda digits: f"{digits[1]}{random.integers(10)}", text)
+            copy.write_text(text)
+    ids = people.participant_id.str
+    copies = [people.assign(participant_id=ids.replace("sub-0", f"sub-{digit}")) for digit in range(factor)]
+    pd.concat(copies).to_csv(bids / "participants.tsv", sep="\t", index=False)
+
+
 def study(bench: Bench) -> Iterator[Job]:
+    bids, out = simulated(bench, "study", STUDY_GROUP), bench.work / "studied"
+    cost_of(MORPHOFLOW, bids, out, "participant")
     for factor in bench.factors:
-        bids, out = simulated(bench, "study", each := 5 * factor), bench.work / f"studied{factor}"
-        cost_of(MORPHOFLOW, bids, out, "participant")
-        who = f"{2 * each} people with T1w and ASL"
+        multiply(bids, out, factor)
+        who = f"{2 * STUDY_GROUP * factor} people with T1w and ASL"
         yield morphoflow(f"Group level, {who}", bids, "group", earlier=out)
         least = ["--features", "hippocampus", "--no-report"]  # the classifiers cannot be turned off
         yield morphoflow(
             f"Voxel-wise statistics, one feature set, no report, {who}", bids, "group", *least, earlier=out
         )
         if factor == 1:
-            cost_of(MORPHOFLOW, bids, out, "group", "--no-report")
-            model = shutil.copytree(out / "group/model", bids / "derivatives/model")
+            fitted = shutil.copytree(out, bench.work / "fitted", copy_function=os.link)
+            cost_of(MORPHOFLOW, bids, fitted, "group", "--no-report", "--permutations", 0)
+            model = shutil.copytree(fitted / "group/model", bids / "derivatives/model")
             options = ["participant", "--participant-label", "001", "--reference", model]
             yield morphoflow("A new patient, 2 mm T1w and ASL, scored", bids, *options)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from benchmarks.jobs.job import LARGE, Bench, Job, morphoflow
 from benchmarks.norms_speed import write_large_table
+from bids_app.running.resources import available_cpus
 
 PEOPLE = 200
 AFFECTED, SPARED_SHARE = [f"volume{index}" for index in range(10)], 0.94
@@ -51,5 +52,5 @@ def classifiers(bench: Bench) -> Iterator[Job]:
     """The command fits norms and tests the groups too, which the API's call does not."""
     for people in (PEOPLE * factor for factor in bench.factors):
         table = two_groups(bench, "groups", people)
-        call = f"import os; classify_table('{table}', nprocs=len(os.sched_getaffinity(0)))"
+        call = f"classify_table('{table}', nprocs={available_cpus()})"
         yield on_table(f"Classifiers, {people:,} people by 60 measures", table, call=call)
