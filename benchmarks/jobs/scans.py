@@ -88,14 +88,15 @@ def write_templateflow(home: Path) -> None:
 def with_templateflow(bench: Bench) -> Iterator[Job]:
     """The first run of a study also registers the space, so each later scan is timed apart from it."""
     uses = {"--parcellation": f"{SPACE}:Moved", "--output-space": SPACE}
+    prepared = bench.work / "prepared"
     for factor in bench.factors:
-        bids, prepared = with_more_voxels(bench, "spaces", factor), bench.work / f"prepared{factor}"
+        bids = with_more_voxels(bench, "spaces", factor)
         write_templateflow(home := bids / "derivatives/templateflow")
         variables, title = {"TEMPLATEFLOW_HOME": str(home)}, f"T1w, {8 * factor} million voxels"
         both = ["participant", *(word for use in uses.items() for word in use)]
         if factor == 1:
             yield morphoflow(f"{title}, with an atlas and a space to prepare", bids, *both, variables=variables)
-        cost_of(MORPHOFLOW, bids, prepared / "out", *both, "--cache-dir", prepared / "start/.cache", **variables)
+            cost_of(MORPHOFLOW, bids, prepared / "out", *both, "--cache-dir", prepared / "start/.cache", **variables)
         for option, value in uses.items():
             start = {"variables": variables, "earlier": prepared / "start"}
             yield morphoflow(f"{title}, with a prepared `{option}`", bids, "participant", option, value, **start)

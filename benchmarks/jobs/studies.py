@@ -16,13 +16,13 @@ from benchmarks.timing import MORPHOFLOW, cost_of
 from bids_app.io.tables import write_table
 
 FIRST_ALONE = ["participant", "--no-report", "--participant-label", "0"]
-STUDY_GROUP = 5  # controls, and as many patients
+CONTROLS, PATIENTS = 5, 4  # of the small study
 
 
-def simulated(bench: Bench, name: str, each: int) -> Path:
-    """Simulate this many controls and as many patients, with T1w and ASL scans."""
-    bids = bench.work / f"{name}{each}"
-    cost_of(MORPHOFLOW.with_name("morphoflow-simulate"), bids, "--controls", each, "--patients", each)
+def simulated(bench: Bench, name: str, controls: int, patients: int) -> Path:
+    """Simulate people with T1w and ASL scans."""
+    bids = bench.work / f"{name}{controls}"
+    cost_of(MORPHOFLOW.with_name("morphoflow-simulate"), bids, "--controls", controls, "--patients", patients)
     return bids
 
 
@@ -50,11 +50,11 @@ def multiply(bids: Path, out: Path, factor: int) -> None:
 
 
 def study(bench: Bench) -> Iterator[Job]:
-    bids, out = simulated(bench, "study", STUDY_GROUP), bench.work / "studied"
+    bids, out = simulated(bench, "study", CONTROLS, PATIENTS), bench.work / "studied"
     cost_of(MORPHOFLOW, bids, out, "participant")
     for factor in bench.factors:
         multiply(bids, out, factor)
-        who = f"{2 * STUDY_GROUP * factor} people with T1w and ASL"
+        who = f"{(CONTROLS + PATIENTS) * factor} people with T1w and ASL"
         yield morphoflow(f"Group level, {who}", bids, "group", earlier=out)
         least = ["--features", "hippocampus", "--no-report"]  # the classifiers cannot be turned off
         yield morphoflow(
@@ -70,8 +70,8 @@ def study(bench: Bench) -> Iterator[Job]:
 
 def on_dask(bench: Bench) -> Iterator[Job]:
     for factor in bench.factors:
-        title = f"`--scheduler`: {2 * factor} people with 2 mm T1w and ASL"
-        yield morphoflow(title, simulated(bench, "dask", factor), "participant", on_dask=True)
+        title = f"`--scheduler`: 2 mm T1w and ASL, {factor} of each"
+        yield morphoflow(title, simulated(bench, "dask", factor, 0), "participant", on_dask=True)
         table = two_groups(bench, "dask-groups", people := PEOPLE * factor)
         yield on_table(f"`--scheduler`: classifiers, {people:,} people by 60 measures", table, on_dask=True)
 
