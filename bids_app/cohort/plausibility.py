@@ -105,7 +105,7 @@ def _impossible_heads(table: MeasureTable, ages: np.ndarray) -> Iterator[Impossi
 
 
 def _impossible_cells(table: MeasureTable) -> Iterator[Impossible]:
-    head = np.nan if table.icv is None else _median(table.icv) * _ml(table, table.head_size)
+    head = np.nan if table.icv is None else _median(table.icv[table.icv > 0]) * _ml(table, table.head_size)
     for column, (measure, values) in enumerate(zip(table.measures, table.values.T, strict=True)):
         wrong = np.isinf(values)
         if measure.kind == "volume":

@@ -78,3 +78,9 @@ def test_one_scan_under_two_ids_is_named_and_fitted_once():
 def test_refusals(tmp_path, table, message):
     with pytest.raises(DataError, match=message):
         cohort_of(tmp_path, {"measures.tsv": table})
+
+
+def test_head_sizes_that_are_mostly_zero_cost_only_their_own_rows(tmp_path):
+    rows = "".join(f"sub-{n}\t70\t{1500 * (n == 1)}\t{7 + n / 10}\n" for n in (1, 2, 3))
+    cohort = cohort_of(tmp_path, {"measures.tsv": f"participant_id\tage\ticv\thippocampus\n{rows}"})
+    assert cohort.people.tolist() == ["sub-1"]
