@@ -89,9 +89,10 @@ def with_templateflow(bench: Bench) -> Iterator[Job]:
     """The first run of a study also registers the space, so each later scan is timed apart from it."""
     uses = {"--parcellation": f"{SPACE}:Moved", "--output-space": SPACE}
     prepared = bench.work / "prepared"
+    write_templateflow(prepared / "templateflow")
     for factor in bench.factors:
         bids = with_more_voxels(bench, "spaces", factor)
-        write_templateflow(home := bids / "derivatives/templateflow")
+        home = shutil.copytree(prepared / "templateflow", bids / "derivatives/templateflow")
         variables, title = {"TEMPLATEFLOW_HOME": str(home)}, f"T1w, {8 * factor} million voxels"
         both = ["participant", *(word for use in uses.items() for word in use)]
         if factor == 1:
