@@ -41,7 +41,7 @@ from bids_app.templates.structures import LABELS, both_sides, labels_of
 
 HIPPOCAMPI = {"left_hippocampus": 48, "right_hippocampus": 47}  # Neuromorphometrics' numbers
 VENTRICLES = {"left_lateral_ventricle": 52, "right_lateral_ventricle": 51}
-BLUR_MM, STRANGERS, LOSSES, PATIENTS = 1.0, 50, 5, 4
+BLUR_MM, GAMMA, STRANGERS, LOSSES, PATIENTS = 1.0, 1.25, 50, 5, 4
 SHOWN = ["brain", "cortical_gm", *HIPPOCAMPI, *VENTRICLES]
 
 
@@ -96,6 +96,7 @@ def rescans(folder: Path) -> None:
         print(
             f"  the other order: {((1 + back.percent / 100) * (100 + unchanged.percent) - 100).abs().max():.4f} at most"
         )
+        show_unchanged(f"  with a gamma of {GAMMA}", change(first, measured(image.with_data(image.data**GAMMA))), first)
         manual = read_volume(next(folder.glob(f"derivatives/manual/{person}/ses-2/**/*_dseg.nii.gz")), np.int16)
         for title, warp, truths in known_changes(image, manual):
             last = measured(warped(image, warp))

@@ -26,7 +26,8 @@ class Subject:
         self.white = float(np.median(scan.data[self.labelled("cerebral_white_matter")]))
         ventricles = ndimage.binary_erosion(self.labelled("lateral_ventricle"))
         self.fluid = float(np.median(scan.data[ventricles]))
-        self.grey = float(np.median(scan.data[self.labelled("hippocampus")]))
+        self.hippocampi = self.labelled("hippocampus")
+        self.grey = float(np.median(scan.data[self.hippocampi]))
         self.voxels = Transform().on_grid(Grid(scan.grid.shape, np.eye(4)))
         self.mni = clean.scan_to_template.on_grid(scan.grid)
 

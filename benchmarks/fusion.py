@@ -1,8 +1,8 @@
 """Multi-atlas labels on one thread, with the `train` people as atlases; and the fusion beside ANTs' on one hippocampus.
 
-    python -m benchmarks.fusion MICCAI_DIR WORK_DIR
+    python -m benchmarks.fusion MICCAI_DIR WORK_DIR [--no-peer]
 
-The labels of the `test` scans are left in WORK_DIR/out, to be scored.
+Prints the cost, and the Dice of the `test` scans with their manual labels.
 """
 
 from bids_app.running.resources import limit_threads
@@ -27,6 +27,12 @@ from bids_app.io.images import read_volume
 from tests.heads import dice
 
 CROPPED_PERSON, HIPPOCAMPUS = "sub-1113", 48
+# Neuromorphometrics' numbers. Unscored are the background, cerebral exterior, CSF, vessels and optic chiasm.
+STRUCTURES = {
+    "hippocampus": (48, 47), "amygdala": (32, 31), "thalamus": (60, 59), "caudate": (37, 36), "putamen": (58, 57),
+    "pallidum": (56, 55), "lateral_ventricle": (52, 51), "third_ventricle": (4,), "fourth_ventricle": (11,),
+}  # fmt: skip
+FIRST_CORTICAL, UNSCORED = 100, (0, 42, 43, 46, 63, 64, 69)
 
 
 def files(root: Path, person: str) -> dict[str, Path]:
@@ -47,6 +53,19 @@ def whole_scans(root: Path, work: Path) -> None:
     cost_of(*run, *people.get_group("test"))
     print(f"The first scan, which prepares the atlases: {first.cpu_seconds:.0f} CPU s")
     print(f"A later scan: {later.cpu_seconds:.0f} CPU s, {later.peak_mb:.0f} MB", flush=True)
+
+
+def overlaps(root: Path, work: Path) -> None:
+    rows = {}
+    for path in sorted(work.glob("out/sub-*/**/*_seg-multiatlas_dseg.nii.gz")):
+        scan = path.name.partition("_seg-")[0]
+        manual = read_volume(next(root.glob(f"derivatives/manual/**/{scan}_dseg.nii.gz")), np.int16)
+        ours, theirs = resample(read_volume(path, np.int16), manual.grid, order=0).data, manual.data
+        each = pd.Series({label: dice(ours == label, theirs == label) for label in np.setdiff1d(theirs, UNSCORED)})
+        row = {name: each[list(labels)].mean() for name, labels in STRUCTURES.items()}
+        cortex = dice(ours >= FIRST_CORTICAL, theirs >= FIRST_CORTICAL)
+        rows[scan] = row | {"the nine above": np.mean(list(row.values())), "cortex": cortex, "all labels": each.mean()}
+    print(f"Dice on {len(rows)} scans", pd.DataFrame(rows).T.agg(["mean", "min"]).T.round(3), sep="\n", flush=True)
 
 
 def beside_ants(root: Path, work: Path) -> None:
@@ -79,9 +98,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("miccai_dir", type=Path)
     parser.add_argument("work_dir", type=Path)
+    parser.add_argument("--no-peer", action="store_true", help="skip ANTs, which takes minutes")
     arguments = parser.parse_args()
     whole_scans(arguments.miccai_dir.resolve(), arguments.work_dir)
-    beside_ants(arguments.miccai_dir, arguments.work_dir)
+    overlaps(arguments.miccai_dir, arguments.work_dir)
+    if not arguments.no_peer:
+        beside_ants(arguments.miccai_dir, arguments.work_dir)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """How the T1w path copes with difficult scans, and whether it measures a known loss of tissue.
 
-    python -m benchmarks.robustness T1W [T1W ...] [--only WORD ...]
+    python -m benchmarks.robustness T1W [T1W ...] [--only WORD ...] [--manual DSEG ...]
 
-Each scan is a real whole head. Prints a Markdown table with a column for each.
+Each scan is a real whole head. Prints a Markdown table with a column for each. `--manual` gives each scan's labels by
+Neuromorphometrics, whose hippocampi then shrink in place of ours.
 """
 
 import argparse
@@ -19,6 +20,8 @@ from bids_app.imaging.volume import Volume, scaling
 from bids_app.io.images import read_volume
 from tests.heads import dice
 
+MANUAL_HIPPOCAMPI = (48, 47)
+
 
 def change(s: Subject, volumes: dict[str, float], name: str) -> float:
     return 100 * (volumes[name] / s.clean.volumes_ml[name] - 1)
@@ -30,7 +33,7 @@ def difficult(make: Callable[[Subject], Volume], s: Subject) -> str:
 
 
 def atrophy(shrink: Callable, factor: float, s: Subject) -> str:
-    region = s.labelled("hippocampus")
+    region = s.hippocampi
     scan, left = shrink(s, region, factor)
     true_change = 100 * (left.sum() / region.sum() - 1)
     return f"{change(s, measure_anatomy(scan).volumes_ml, 'hippocampus') / true_change:.2f} of {-true_change:.0f}%"
@@ -79,9 +82,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scans", type=Path, nargs="+")
     parser.add_argument("--only", nargs="+", default=[""], help="run the checks whose names hold one of these")
+    parser.add_argument("--manual", type=Path, nargs="+", help="the manual labels of each scan")
     arguments = parser.parse_args()
     scans = [read_volume(path).reoriented() for path in arguments.scans]
     subjects = [Subject(scan, measure_anatomy(scan)) for scan in scans]
+    for subject, path in zip(subjects, arguments.manual, strict=True) if arguments.manual else ():
+        subject.hippocampi = np.isin(read_volume(path, np.int16).reoriented().data, MANUAL_HIPPOCAMPI)
     print("| Check |", " | ".join(path.name.split("_")[0] for path in arguments.scans), "|")
     print("|---" * (len(scans) + 1) + "|")
     for name, check in CHECKS.items():
