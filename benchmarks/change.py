@@ -1,4 +1,4 @@
-"""Change between visits: the error on rescans, how much of a known change is seen, flags, strangers and cost.
+"""Change between visits: the error on rescans, how much of a known change is seen, strangers and cost.
 
     python -m benchmarks.change rescans ../shared/data/miccai2012
     python -m benchmarks.change heads T1W [T1W ...]
@@ -55,9 +55,9 @@ def change(first: T1wResult, second: T1wResult) -> pd.DataFrame:
 
 def show_unchanged(title: str, table: pd.DataFrame, scan: T1wResult) -> None:
     median = table.percent[scan.volumes.index].abs().median()
-    flagged = table.flag[table.flag != ""] != "normal"
+    beyond = (table.percent.abs() / table.noise_percent).dropna() > 1  # with no age, nothing has a flag
     named = ", ".join(f"{name} {table.percent[name]:+.2f}" for name in SHOWN)
-    print(f"{title}: {named}; median region {median:.2f}; {flagged.sum()} of {len(flagged)} flagged", flush=True)
+    print(f"{title}: {named}; median region {median:.2f}; {beyond.sum()} of {len(beyond)} beyond noise", flush=True)
 
 
 def show_seen(title: str, table: pd.DataFrame, unchanged: pd.DataFrame, truths: dict[str, float]) -> None:
@@ -66,7 +66,7 @@ def show_seen(title: str, table: pd.DataFrame, unchanged: pd.DataFrame, truths: 
         row = table.loc[name]
         net = 100 * ((100 + row.percent) / (100 + unchanged.percent[name]) - 1)
         seen = f"seen {row.percent / truth:.2f}, net {net / truth:.2f}"
-        print(f"  {title}: {name} {truth:+.2f}%, {seen}; noise {row.noise_percent:.1f}, {row.flag}", flush=True)
+        print(f"  {title}: {name} {truth:+.2f}%, {seen}; noise {row.noise_percent:.1f}", flush=True)
 
 
 def known_changes(image: Volume, manual: Volume) -> Iterator[tuple[str, Transform, dict[str, float]]]:

@@ -1,6 +1,6 @@
 """Classifiers on real FreeSurfer volumes: autism in ABIDE I, and made-up groups of healthy young adults.
 
-python -m benchmarks.classification_real ../shared/data/tables [--draws 60]
+python -m benchmarks.classification_real ../shared/data/tables [--draws 20]
 """
 
 import argparse
@@ -30,7 +30,7 @@ def made_up(young: pd.DataFrame, sizes: list[tuple[int, int]], seed: int) -> pd.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path)
-    parser.add_argument("--draws", type=int, default=60)
+    parser.add_argument("--draws", type=int, default=20)
     arguments = parser.parse_args()
     autism = performance(arguments.tables / "abide1.tsv", "autism:control", "repeated", "site")
     print(autism[["features", "cv", "n", "auc", "auc_low", "auc_high"]].round(3).to_string(index=False), flush=True)
