@@ -109,7 +109,9 @@ class SavedModel:
                 to_template = Transform(arrays["matrix"], Volume(arrays["field"], arrays["field_affine"]))
                 study = StudyTemplate(Volume(arrays["brain"], arrays["affine"]), to_template)
             mask, affine, grid = arrays["mask"], arrays["affine"], analysis_grid()
-            if mask.dtype != bool or mask.shape != grid.shape or not np.allclose(affine, grid.affine, atol=1e-3):
+            if (mask.dtype, mask.shape, affine.shape) != (bool, grid.shape, (4, 4)) or not np.allclose(
+                affine, grid.affine
+            ):
                 raise ValueError("the mask is on another grid")
             machines = (one for saved in applied if not saved.columns for one in saved.classifiers.values())
             if any(part.weights.shape != (mask.sum(),) for one in machines for part in one.parts.values()):

@@ -73,7 +73,7 @@ class _Content(TypedDict):
 
 # The fields without which an output cannot be read.
 _NEEDED_BY = {
-    "seg-structures_dseg.nii.gz": {"SkullStripped", "Segmentations"},
+    "seg-structures_dseg.nii.gz": {"SkullStripped", "Segmentations", "VoxelSize"},
     "cbf.nii.gz": {"T1w", "ArterialSpinLabelingType", "PostLabelingDelay", "Pairs", "OutlierPairs"},
 }
 

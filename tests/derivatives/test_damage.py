@@ -182,13 +182,17 @@ def test_norms_with_an_impossible_number_are_refused(model, name, value):
         read_norms(model)
 
 
-@pytest.mark.parametrize("spoil_mask", [lambda mask: mask[1:], lambda mask: ~mask, lambda mask: mask * 1.0])
-def test_voxels_that_are_not_those_of_the_weights_are_refused(released_model, tmp_path, spoil_mask):
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [("mask", lambda a: a[1:]), ("mask", np.invert), ("mask", np.float32), ("affine", lambda a: a[None])],
+)
+def test_voxels_that_are_not_those_of_the_weights_are_refused(released_model, tmp_path, name, spoil):
     folder = shutil.copytree(released_model.with_name("image-model"), tmp_path / "model")
     path, content = folder / "classifiers/space.npz", read_model_json(folder / "classifiers.json")
     applied = read_classifiers(folder)
     mask = SavedModel.read(folder).space(applied).mask
-    np.savez(path, mask=spoil_mask(mask.data), affine=mask.affine)
+    arrays = {"mask": mask.data, "affine": mask.affine}
+    np.savez(path, **arrays | {name: spoil(arrays[name])})
     content["checksums"]["space"] = sha256(path)
     write_model_json(folder / "classifiers.json", content)
     with pytest.raises(DataError, match="do not fit together"):
@@ -214,3 +218,13 @@ def test_predictions_may_lack_their_validation_but_not_their_probability(tmp_pat
     (tmp_path / "sub-1_predictions.tsv").write_text(text.replace("probability", "p"))
     with pytest.raises(DataError, match="has lost its column 'probability'"):
         read_scan_predictions(tmp_path / "sub-1")
+
+
+def test_a_record_of_images_needs_their_voxel_size(tmp_path, record):
+    content = read_json(record) | {"Segmentations": ["structures"]}
+    content["Provenance"]["Outputs"]["sub-1_seg-structures_dseg.nii.gz"] = 1
+    write_json(record, content)
+    assert find_records(tmp_path / "out", "1")
+    del content["Acquisition"]["VoxelSize"]
+    write_json(record, content)
+    assert not find_records(tmp_path / "out", "1")
