@@ -55,7 +55,7 @@ def change(first: T1wResult, second: T1wResult) -> pd.DataFrame:
 
 def show_unchanged(title: str, table: pd.DataFrame, scan: T1wResult) -> None:
     median = table.percent[scan.volumes.index].abs().median()
-    beyond = (table.percent.abs() / table.noise_percent).dropna() > 1  # with no age, nothing has a flag
+    beyond = (table.percent.abs() / table.noise_percent).dropna() > 1
     named = ", ".join(f"{name} {table.percent[name]:+.2f}" for name in SHOWN)
     print(f"{title}: {named}; median region {median:.2f}; {beyond.sum()} of {len(beyond)} beyond noise", flush=True)
 

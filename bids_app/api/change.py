@@ -44,7 +44,7 @@ def measure_change(
     years : list of float, optional
         The time of each scan in years, such as the person's age. Without it there are no yearly rates.
     expected_percent_per_year : dict, optional
-        The change that ageing brings, by measure. Without it, a change is flagged if it is beyond the noise.
+        The change that ageing brings, by measure. Without it, a flag allows for an 80-year-old's.
     same_person : bool, default False
         Measure change even between scans whose anatomy is that of two people. By default it is NaN, with a warning.
 

@@ -14,6 +14,8 @@ from bids_app.quantities import VOLUME, Measure
 from bids_app.templates.structures import SIDES, STRUCTURES
 
 SHORTEST_YEARS = 89 / 365.25  # the shortest three months. Over less, a yearly rate is only magnified error.
+# In percent a year: about what the built-in norms give the hippocampus and the temporal horn at 80.
+OLD_TISSUE_SLOPE, OLD_FLUID_SLOPE = -1.1, 5.0
 NOTABLE_DRIFT = 0.02  # of the skull's volume
 TWO_PEOPLE = "the anatomy is that of two different people"
 WITHHELD = f"{TWO_PEOPLE}, so no change is given"
@@ -75,10 +77,7 @@ def steps(count: int) -> list[Step]:
 
 
 def change_rows(visits: Sequence[Timepoint], links: Mapping[Step, Link], ageing: Ageing | None) -> Iterator[ChangeRow]:
-    """Yield a row for each of the `links` and each measure. The visits are scans of one kind, in order of time.
-
-    With no `ageing` at all, the caller asks for flags on noise alone.
-    """
+    """Yield a row for each of the `links` and each measure. The visits are scans of one kind, in order of time."""
     measures = list(dict.fromkeys(measure for visit in visits for measure in visit.values))
     measures += [OCCUPANCY] * all(part in measures for part in (HIPPOCAMPUS, *HORNS))
     found = np.array([[_change(m, visits[a], visits[b], link) for m in measures] for (a, b), link in links.items()])
@@ -94,7 +93,9 @@ def change_rows(visits: Sequence[Timepoint], links: Mapping[Step, Link], ageing:
         for measure, percent, limit in zip(measures, percents.tolist(), limits[index].tolist(), strict=True):
             expected, noise = slopes.get(measure.name, nan), limit if isfinite(percent) else nan
             rate = percent / years if years >= SHORTEST_YEARS else nan
-            flag = flag_change(percent, noise, expected * years, ageing is not None and not years < SHORTEST_YEARS)
+            flag = flag_change(percent, noise, expected * years)
+            if isnan(expected * years):
+                flag = _flag_without_norms(measure, percent, noise, years)
             yield ChangeRow(
                 measure.name, earlier.session, later.session, years, percent, rate, noise, expected, flag, caution
             )
@@ -125,15 +126,20 @@ def usual_range(noise_percent: float, ageing_percent: float) -> tuple[float, flo
     return min(ageing, 0) - noise_percent, max(ageing, 0) + noise_percent
 
 
-def flag_change(percent: float, noise_percent: float, ageing_percent: float, has_aged: bool = False) -> str:
-    """Return `low` or `high` for a change that noise and ageing together do not explain, `normal`, or nothing.
-
-    If the person `has_aged` by an unknown amount, nothing can be said of a change beyond the noise.
-    """
+def flag_change(percent: float, noise_percent: float, ageing_percent: float) -> str:
+    """Return `low` or `high` for a change that noise and ageing together do not explain, `normal`, or nothing."""
     low, high = usual_range(noise_percent, ageing_percent)
-    if not isfinite(percent + noise_percent) or (has_aged and isnan(ageing_percent) and not low <= percent <= high):
+    if not isfinite(percent + noise_percent):
         return ""
     return "low" if percent < low else "high" if percent > high else "normal"
+
+
+def _flag_without_norms(measure: Measure, percent: float, noise_percent: float, years: float) -> str:
+    """Flag a change that is beyond even old age. Of one that only ageing could explain, nothing can be said."""
+    oldest = years * (OLD_FLUID_SLOPE if measure.abnormal == "high" else OLD_TISSUE_SLOPE)
+    by_noise = flag_change(percent, noise_percent, 0.0)
+    agreed = isfinite(years) and by_noise == flag_change(percent, noise_percent, oldest)
+    return by_noise if agreed or by_noise == "normal" else ""
 
 
 def _widening(link: Link) -> float:

@@ -25,7 +25,8 @@ T = TypeVar("T")
 
 def score_and_report(scans: Sequence[Scan], settings: Settings, workers: Workers, failures: Failures) -> None:
     pending = [person for person in sorted({scan.participant for scan in scans}) if not _is_current(settings, person)]
-    for person, future in workers.attempt(partial(_finish, settings), pending, "Reports"):
+    title = "Scores and change" if settings.no_report else "Reports"
+    for person, future in workers.attempt(partial(_finish, settings), pending, title):
         if error := future.exception():
             failures.add(f"sub-{person}", error)
 

@@ -19,7 +19,7 @@ def update_members(files: CohortFiles, workers: Workers) -> None:
     """Update everyone who has results in the output folder, since someone may have left the cohort."""
     people = sorted({record.participant for record in find_records(files.output_dir, "*")})
     failures = Failures()
-    for person, future in workers.attempt(partial(_update, files), people, "Members"):
+    for person, future in workers.attempt(partial(_update, files), people, "Updating each person"):
         if error := future.exception():
             failures.add(f"sub-{person}", error)
     failures.raise_if_any()

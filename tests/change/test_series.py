@@ -110,9 +110,10 @@ def test_a_blurred_scans_thicker_cortex_is_not_flagged(sharpness, flag):
 
 
 @pytest.mark.parametrize(
-    ("years", "ratio", "flag"), [(10, 0.95, ""), (nan, 0.95, ""), (10, 0.99, "normal"), (0.1, 0.95, "low")]
+    ("years", "ratio", "flag"),
+    [(10, 0.95, ""), (nan, 0.95, ""), (10, 0.99, "normal"), (1, 0.95, "low"), (10, 0.8, "low"), (10, 1.05, "high")],
 )
-def test_a_change_that_unknown_ageing_could_explain_has_no_flag(years, ratio, flag):
+def test_a_change_that_unknown_ageing_could_explain_has_no_flag_but_a_larger_one_has(years, ratio, flag):
     assert rows_of(visits(0, years), [link(ratio)], ageing=lambda _: {})[0].flag == flag
 
 

@@ -16,6 +16,7 @@ from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Box, Volume, bounding_box
 from bids_app.io.files import read_json
 from bids_app.io.images import read_volume
+from bids_app.io.typed import read_typed
 from bids_app.templates.builtin import TEMPLATE_NAME
 
 ANALYSIS_SPACE = f"space-{TEMPLATE_NAME}_res-1p5"  # `templates.builtin.analysis_grid`
@@ -91,9 +92,9 @@ class StoredAnatomy:
 
     def segmentation(self, name: str) -> LabelImage:
         """Read one of the label images that `qc["Segmentations"]` lists."""
-        regions = read_json(derivative(self.prefix, f"seg-{name}_volumes.json"))["Regions"]
+        regions = read_typed(derivative(self.prefix, f"seg-{name}_volumes.json"), dict[str, tuple[int, ...]], "Regions")
         labels = self.labels if name == BUILT_IN else self._map(f"seg-{name}_dseg", np.int32)
-        return LabelImage(labels, {region: tuple(members) for region, members in regions.items()})
+        return LabelImage(labels, regions)
 
     def _cropped(self, volume: Volume) -> Volume:
         return volume.reoriented().crop(self._box)
