@@ -8,6 +8,7 @@ from bids_app.errors import DataError
 from bids_app.imaging.arrays import c_ordered
 from bids_app.imaging.filters import box_mean, smooth, smooth_within
 from bids_app.imaging.interpolation import interpolate
+from bids_app.imaging.jit import kernel
 from bids_app.imaging.resample import coarsen, resample
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Grid, Volume, apply_matrix, scaling
@@ -20,6 +21,7 @@ SEARCH_DEGREES = 30.0
 TYPICAL_SIZE, SIZES = 0.9, (0.78, 0.85, 0.92, 1.0)  # of a head, as a multiple of the template's length
 BROAD_SIGMA_MM = 25.0
 OUTLIER_FACTOR = 2.5  # times the 99th percentile of the head; fat and arteries stay under it
+FEWEST_NEIGHBOURS = 5.4  # a fifth of the cube: with fewer, a mended voxel fades towards zero
 DARKEST_PERCENTILE = 0.2  # stands for no signal, where no background is filled in
 FILLED_SHARE = 0.05  # of the voxels on the image's faces
 RINGING_SHARE = 0.15  # of the range of intensities: interpolation undershoots the background by less
@@ -79,6 +81,20 @@ def _remove_offset(data: np.ndarray, some: np.ndarray) -> None:
         np.subtract(data, np.where(data == background, background, darkest), out=data, casting="unsafe")
 
 
+@kernel
+def _neighbour_means(data: np.ndarray, voxels: np.ndarray, ceiling: float, out: np.ndarray) -> None:
+    """Give each of these flat indices the mean of the values around it that are no larger than `ceiling`."""
+    nx, ny, nz = data.shape
+    for n in range(len(voxels)):
+        x, y, z, total, count = voxels[n] // (ny * nz), voxels[n] // nz % ny, voxels[n] % nz, 0.0, 0
+        for i in range(max(x - 1, 0), min(x + 2, nx)):
+            for j in range(max(y - 1, 0), min(y + 2, ny)):
+                for k in range(max(z - 1, 0), min(z + 2, nz)):
+                    if abs(data[i, j, k]) <= ceiling:
+                        total, count = total + data[i, j, k], count + 1
+        out[n] = total / max(count, FEWEST_NEIGHBOURS)
+
+
 def repair(t1w: Volume) -> Volume:
     """Return the scan in RAS order with no offset. A NaN, infinity or spike takes the mean of its neighbours."""
     upright = t1w.reoriented()
@@ -89,10 +105,10 @@ def repair(t1w: Volume) -> Volume:
     if some.size < 100 or some.min() == some.max():
         raise DataError("the image is empty: it has no contrast. Check its conversion from DICOM.")
     ceiling = OUTLIER_FACTOR * np.percentile(some[some >= np.median(some)], 99)
-    if not -ceiling <= data.min() <= data.max() <= ceiling:
-        sound = np.abs(data) <= ceiling
-        data[~sound] = 0
-        data[~sound] = box_mean(data, 1)[~sound] / np.maximum(box_mean(sound, 1)[~sound], 0.2)
+    broken = np.flatnonzero(~((data >= -ceiling) & (data <= ceiling)))
+    means = np.empty(len(broken), np.float32)
+    _neighbour_means(data, broken, float(ceiling), means)
+    data.put(broken, means)
     return upright.with_data(_without_noisy_air(np.maximum(data, 0, out=data)))
 
 
