@@ -166,8 +166,10 @@ def _usable(block: np.ndarray, training: Training) -> tuple[np.ndarray, np.ndarr
     variances = (within + between) / count
     usable = (count >= MIN_MEASURED * len(training.rows)) & (variances > NO_VARIANCE * means**2)
     # These are the sums of squares if all but one person agree. The mean would then give that person's value away.
-    lone = (mean1 - mean0) ** 2 * np.where(squares1 > 0, n1 * (n1 - 1), n0 * (n0 - 1))
-    usable &= (np.minimum(squares1, squares0) > 0) | (np.abs(within - lone) > LONE_TOLERANCE * within)
+    at = np.flatnonzero(usable & ~(np.minimum(squares1, squares0) > 0))
+    side = np.where(squares1[at] > 0, n1[at], n0[at])
+    lone = (mean1[at] - mean0[at]) ** 2 * side * (side - 1)
+    usable[at] = np.abs(within[at] - lone) > LONE_TOLERANCE * within[at]
     return usable, means, variances
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from bids_app.imaging.jit import inline, kernel
+from bids_app.imaging.prefetch import prefetch
 
+AHEAD = 8  # voxels, which come in no order that the processor could foresee
 STEPS = 100  # thresholds up to the map's largest value, as in FSL and nilearn
 
 
@@ -71,10 +73,15 @@ def _enhance(t: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     sides, links = np.zeros(count + 1, np.int8), np.empty(count, np.uint32)
     sizes, extents = np.ones(count, np.uint32), np.ones(count)
     joined, joined_to, joins = np.empty(count, np.uint32), np.empty(count, np.uint32), 0
-    touching = np.empty(7, np.uint32)
+    touching, faces = np.empty(7, np.uint32), neighbours.reshape(-1)
     for level in range(STEPS, 0, -1):
         below = (top / STEPS) ** 2 * (level * (level + 1) * (2 * level + 1) // 6)  # the squared thresholds to come
-        for voxel in order[starts[level] : starts[level + 1]]:
+        for place in range(starts[level], starts[level + 1]):
+            voxel, soon = order[place], order[min(place + AHEAD, count - 1)]
+            prefetch(faces, 6 * soon)
+            prefetch(sums, soon)
+            prefetch(extents, soon)
+            prefetch(sizes, soon)
             side, found = 1 if t[voxel] > 0 else -1, 0
             for face in range(6):  # without a branch, which could not be predicted
                 touching[found] = neighbours[voxel, face]
