@@ -101,10 +101,7 @@ def write_scores(folder: Path, cohort: Cohort, scores: Mapping[str, "Scores"]) -
 
 
 def write_detection(folder: Path, detections: Mapping[str, Sequence[Detection]]) -> None:
-    """Write `detection.tsv`, unless there are no patients to detect."""
     rows = [{"source": source, **vars(found)} for source, listed in detections.items() for found in listed]
-    if not rows:
-        return
     columns = {name: [row[name] for row in rows] for name in ("source", *Detection.__dataclass_fields__)}
     description = (
         "Each measure's z-score, patients against controls: the AUC, and sensitivity where it equals specificity."

@@ -72,5 +72,6 @@ def test_a_second_run_rewrites_nothing_unless_a_file_is_lost(study):
     assert own_scores(study).exists()
 
 
-def test_there_is_no_table_of_detection_without_patients(study):
-    assert (study / "out/group/zscores.tsv").exists() and not list(study.glob("out/group/detection.*"))
+def test_without_patients_the_table_of_detection_has_its_header_alone(study):
+    (header,) = (study / "out/group/detection.tsv").read_text().splitlines()
+    assert header.startswith("source\tgroup\tmeasure")
