@@ -29,7 +29,7 @@ def simulated(bench: Bench, name: str, controls: int, patients: int) -> Path:
 def multiply(bids: Path, out: Path, factor: int) -> None:
     """Give each simulated person copies, sub-101 to sub-901 for sub-001, which spares measuring a large study.
 
-    Their measures differ in the last digit, or the group level would take them for one scan.
+    Their measures differ by about 2%, or the group level would take them for one scan.
     """
     random, people = np.random.default_rng(0), pd.read_table(bids / "participants.tsv")
     files = [(root, path) for root in (bids, out) for path in root.glob("sub-*/*/sub-*")]
@@ -41,8 +41,8 @@ def multiply(bids: Path, out: Path, factor: int) -> None:
                 copy.hardlink_to(path)
                 continue
             text = path.read_text().replace("sub-0", f"sub-{digit}")
-            if path.suffix == ".tsv":
-                text = re.sub(r"(?<=\.\d\d)(\d*)\d\b", lambda digits: f"{digits[1]}{random.integers(10)}", text)
+            if path.suffix == ".tsv" and "_seg-" in path.name:
+                text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]) * random.normal(1, 0.02):.4f}", text)
             copy.write_text(text)
     ids = people.participant_id.str
     copies = [people.assign(participant_id=ids.replace("sub-0", f"sub-{digit}")) for digit in range(factor)]

@@ -21,8 +21,8 @@ INNER_TOLERANCE = 1e-3
 class UnconvergedError(DataError):
     """A fit did not converge, and no other can stand in for it."""
 
-    def __init__(self) -> None:
-        super().__init__(
+    def __str__(self) -> str:
+        return (
             "A support vector machine did not converge. "
             "Look for duplicated scans or extreme values, or choose other --features."
         )
