@@ -11,9 +11,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.timing import MORPHOFLOW, Cost, cost_of
 
-REPEATS, BATCH = 3, 4
+REPEATS, BATCH = 2, 4
+FIRST_ALONE = ("--participant-label", 0)
 
 
 def write_dataset(folder: Path, t1w: Path) -> None:
@@ -26,33 +29,38 @@ def write_dataset(folder: Path, t1w: Path) -> None:
     (folder / "participants.tsv").write_text("participant_id\tage\tsex\n" + "".join(f"{p}\t30\tF\n" for p in people))
 
 
-def median_cost(work: Path, *options: object) -> Cost:
-    """Run the command into new folders. The first run of all may compile, which the median passes over."""
-    runs = (
-        cost_of(MORPHOFLOW, work / "bids", tempfile.mkdtemp(dir=work), "participant", *options) for _ in range(REPEATS)
-    )
-    return sorted(runs)[REPEATS // 2]
+def rounds(work: Path) -> list[tuple[Cost, Cost, Cost]]:
+    """Time one head on one thread and on two, and the batch, each into a new folder."""
+
+    def run(threads: int, *options: object) -> Cost:
+        with tempfile.TemporaryDirectory(dir=work) as out:
+            return cost_of(MORPHOFLOW, work / "bids", out, "participant", "--nprocs", threads, *options)
+
+    return [(run(1, *FIRST_ALONE), run(2, *FIRST_ALONE), run(1)) for _ in range(REPEATS)]
 
 
 def measure(t1w: Path, work: Path, samseg: Path | None) -> None:
+    """Print medians of runs before and after the peer's, since a shared machine's speed drifts."""
     write_dataset(work / "bids", t1w)
-    one, two = (median_cost(work, "--participant-label", 0, "--nprocs", threads) for threads in (1, 2))
-    batch = cost_of(MORPHOFLOW, work / "bids", work / "batch", "participant", "--nprocs", 1)
+    before = rounds(work)
+    peer = samseg and cost_of(samseg, "-i", t1w, "-o", work / "samseg", "--threads", 1, threads=1)
+    runs = np.array(before + rounds(work))
+    one, two, batch = (Cost(*costs) for costs in np.median(runs, axis=0))
     further = (batch.cpu_seconds - one.cpu_seconds) / (BATCH - 1)
     print(
-        f"{t1w.name}: {one.cpu_seconds:.1f} CPU s, peak {one.peak_mb:.0f} MB; a further head {further:.1f} CPU s; "
+        f"{t1w.name}: {one.cpu_seconds:.1f} CPU s (of {np.round(runs[:, 0, 1], 1)}), peak {one.peak_mb:.0f} MB; "
+        f"a further head {further:.1f} CPU s; "
         f"two threads {two.seconds:.1f} s, or {one.seconds / two.seconds:.2f} times as fast",
         flush=True,
     )
-    if samseg:
-        peer = cost_of(samseg, "-i", t1w, "-o", work / "samseg", "--threads", 1, threads=1)
+    if peer:
         ratios = [f"{peer.cpu_seconds / ours:.0f} times" for ours in (one.cpu_seconds, further)]
         print(f"  SAMSEG: {peer.cpu_seconds:.0f} CPU s, peak {peer.peak_mb:.0f} MB: {'; '.join(ratios)}", flush=True)
 
 
 def first_run(work: Path) -> None:
     """Time the run that finds no compiled kernels, on the dataset that `measure` left."""
-    command = (MORPHOFLOW, work / "bids", work / "first", "participant", "--participant-label", 0)
+    command = (MORPHOFLOW, work / "bids", work / "first", "participant", *FIRST_ALONE)
     print(f"  With compiling: {cost_of(*command, NUMBA_CACHE_DIR=str(work / 'kernels')).seconds:.1f} s", flush=True)
 
 
