@@ -33,10 +33,14 @@ def test_a_group_run_that_is_killed_leaves_the_last_results_and_is_made_good(tab
         ("model/classifiers/*", lambda run: run.kill()),
     ]
     for sign, disturb in stages:
+        for stale in out.glob(f"group/.new/group/{sign}"):  # the last run may have got further before it was stopped
+            stale.unlink()
         with started(*COMMAND, bids, out, *options, "--norm-model", "linear") as run:
             wait_until(lambda: any(out.glob(f"group/.new/group/{sign}")))  # noqa: B023
+            run.send_signal(signal.SIGSTOP)  # or it could finish while a slow machine lists its workers
             workers = psutil.Process(run.pid).children(recursive=True)
             disturb(run)
+            run.send_signal(signal.SIGCONT)
             assert run.wait() != 0
             wait_until(lambda: not any(map(is_running, workers)), 20)  # noqa: B023
         assert group_results(out) == group_results(undisturbed)

@@ -213,4 +213,4 @@ def test_brainlife_runs_a_t1w_with_an_asl_scan(processed_study, tmp_path):
     assert {message["type"] for message in messages} <= {"success", "warning"}
     flow = (tmp_path / "derivatives/sub-A1/perf/sub-A1_seg-structures_cbf.tsv").read_text()
     assert flow == (processed_study / "out/sub-001/perf/sub-001_seg-structures_cbf.tsv").read_text()
-    assert run(t1="absent.nii") == (66, [{"type": "error", "msg": "absent.nii does not exist."}])
+    assert run(t1="absent.nii") == (66, [{"type": "error", "msg": "absent.nii does not exist. Check the path."}])
