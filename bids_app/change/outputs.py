@@ -34,8 +34,8 @@ COLUMNS = {
         "Units": RATE_UNITS,
     },
     "flag": {
-        "Description": "Whether the change is beyond ageing and noise together; n/a if it is beyond the noise, "
-        "and ageing is not known.",
+        "Description": "Whether the change is beyond ageing and noise together. Unknown ageing may be up to an "
+        "80-year-old's, and what only that could explain is n/a.",
         "Levels": {"low": "A loss beyond them", "high": "A gain beyond them", "normal": "Within them"},
     },
     "caution": {"Description": "What differed between the scans, or why no change is given."},

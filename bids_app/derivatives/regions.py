@@ -9,6 +9,7 @@ import numpy as np
 from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import Record
 from bids_app.io.tables import read_table
+from bids_app.io.typed import read_typed
 from bids_app.quantities import Quantity
 
 BUILT_IN = "structures"  # the `seg-` label of the built-in regions
@@ -21,6 +22,11 @@ def segmentations(record: Record, quantity: Quantity) -> list[str]:
         return []
     tables = (re.search(rf"_seg-([^_]+)_{quantity.table}\.tsv$", name) for name in record.provenance["Outputs"])
     return sorted((table[1] for table in tables if table), key=lambda name: name != BUILT_IN)
+
+
+def read_regions(prefix: Path, segmentation: str) -> dict[str, tuple[int, ...]]:
+    """Read the labels that make up each region of a segmentation."""
+    return read_typed(derivative(prefix, f"seg-{segmentation}_volumes.json"), dict[str, tuple[int, ...]], "Regions")
 
 
 def read_values(

@@ -10,13 +10,12 @@ import numpy as np
 
 from bids_app.dataset.scan import derivative
 from bids_app.derivatives.records import QC_FILE
-from bids_app.derivatives.regions import BUILT_IN
+from bids_app.derivatives.regions import BUILT_IN, read_regions
 from bids_app.derivatives.transforms import read_transform, transform_name
 from bids_app.imaging.transform import Transform
 from bids_app.imaging.volume import Box, Volume, bounding_box
 from bids_app.io.files import read_json
 from bids_app.io.images import read_volume
-from bids_app.io.typed import read_typed
 from bids_app.templates.builtin import TEMPLATE_NAME
 
 ANALYSIS_SPACE = f"space-{TEMPLATE_NAME}_res-1p5"  # `templates.builtin.analysis_grid`
@@ -92,7 +91,7 @@ class StoredAnatomy:
 
     def segmentation(self, name: str) -> LabelImage:
         """Read one of the label images that `qc["Segmentations"]` lists."""
-        regions = read_typed(derivative(self.prefix, f"seg-{name}_volumes.json"), dict[str, tuple[int, ...]], "Regions")
+        regions = read_regions(self.prefix, name)
         labels = self.labels if name == BUILT_IN else self._map(f"seg-{name}_dseg", np.int32)
         return LabelImage(labels, regions)
 

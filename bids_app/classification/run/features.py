@@ -10,9 +10,7 @@ from bids_app.choices import VOXEL_SETS, feature_set_names
 from bids_app.classification.features import FeatureSet
 from bids_app.classification.regions import atlas_features, table_features
 from bids_app.cohort.cohort import OWN, Cohort
-from bids_app.dataset.scan import derivative
-from bids_app.derivatives.regions import BUILT_IN, read_values
-from bids_app.io.typed import read_typed
+from bids_app.derivatives.regions import BUILT_IN, read_regions, read_values
 from bids_app.quantities import VOLUME
 
 
@@ -45,6 +43,6 @@ def _atlas_sets(cohort: Cohort, rows: np.ndarray, output_dir: Path) -> Iterator[
 
 def _grey_matter(prefix: Path, atlas: str) -> dict[str, float]:
     """Read the grey matter of each single label of an atlas. Sums such as lobes would count their parts twice."""
-    labels = read_typed(derivative(prefix, f"seg-{atlas}_volumes.json"), dict[str, list[int]], "Regions")
+    labels = read_regions(prefix, atlas)
     grey = read_values(prefix, VOLUME, atlas, ["gm_ml"])["gm_ml"]
     return {name: volume for name, volume in grey.items() if len(labels.get(name, ())) == 1}
